@@ -1,0 +1,49 @@
+package ir
+
+import "tilec/internal/diag"
+
+// Schedule says how a kernel runs. A zero field leaves the choice to the compiler.
+type Schedule struct {
+	Name       string
+	Block      map[string]int // by the kernel's axis names
+	Warps      map[string]int
+	MMA        map[string]int // by "m", "n" and "k": the instruction's own
+	Split      map[string]int
+	Cluster    map[string]int // workgroups along each axis that share their loads
+	Scheduler  Scheduler
+	Prefetch   int
+	Buffers    int
+	Pad        []string // nil is every axis; empty is none
+	Tail       string   // "odd", "even", "full", or "1" to "7"; "" is auto
+	HotLoop    Choice
+	TransposeC Choice
+	Persistent Choice
+	Preshuffle []string
+	Vector     int  // widest access in bytes
+	FastSums   bool // accumulate = fast
+	TF32       bool // precision = tf32
+
+	// Spans holds where each key's value was written, and under "" the schedule's name.
+	// A key that was set from outside has no entry.
+	Spans map[string]diag.Span
+}
+
+// Scheduler is a way to overlap memory and matrix instructions.
+type Scheduler string
+
+// The schedulers.
+const (
+	Intrawave   Scheduler = "intrawave"
+	Interwave   Scheduler = "interwave"
+	Specialized Scheduler = "specialized"
+)
+
+// Choice is a boolean key that may be left out.
+type Choice uint8
+
+// The values of a Choice.
+const (
+	Auto Choice = iota
+	Yes
+	No
+)
