@@ -95,8 +95,8 @@ const (
 	Whole Code = "axis"
 )
 
-// Op is an operation and the tile that it yields. A value that has an axis also has
-// the axes of that axis's bounds.
+// Op is an operation and the tile that it yields. An Index has its own axis alone,
+// even where that axis's bounds vary: presence is applied by reductions and statements.
 type Op struct {
 	Code Code
 	Span diag.Span
