@@ -106,62 +106,43 @@ func (e *Expr) Eval(values map[string]int64) (int64, bool) {
 }
 
 // Apply computes x op y.
-func Apply(op Op, x, y int64) int64 {
-	switch op {
-	case Add:
-		return x + y
-	case Sub:
-		return x - y
-	case Mul:
-		return x * y
-	case Div, Rem, CeilDiv:
-		return divide(op, x, y)
-	case Min:
-		return min(x, y)
-	case Max:
-		return max(x, y)
+func Apply(op Op, x, y int64) int64 { return operators[op](x, y) }
+
+var operators = map[Op]func(x, y int64) int64{
+	Add:     func(x, y int64) int64 { return x + y },
+	Sub:     func(x, y int64) int64 { return x - y },
+	Mul:     func(x, y int64) int64 { return x * y },
+	Div:     func(x, y int64) int64 { quotient, _ := divide(x, y); return quotient },
+	Rem:     func(x, y int64) int64 { _, rest := divide(x, y); return rest },
+	CeilDiv: func(x, y int64) int64 { quotient, rest := divide(x, y); return quotient + truth(rest != 0) },
+	Min:     func(x, y int64) int64 { return min(x, y) },
+	Max:     func(x, y int64) int64 { return max(x, y) },
+	Eq:      func(x, y int64) int64 { return truth(x == y) },
+	Ne:      func(x, y int64) int64 { return truth(x != y) },
+	Lt:      func(x, y int64) int64 { return truth(x < y) },
+	Le:      func(x, y int64) int64 { return truth(x <= y) },
+	Gt:      func(x, y int64) int64 { return truth(x > y) },
+	Ge:      func(x, y int64) int64 { return truth(x >= y) },
+	And:     func(x, y int64) int64 { return truth(x != 0 && y != 0) },
+	Or:      func(x, y int64) int64 { return truth(x != 0 || y != 0) },
+}
+
+func divide(x, y int64) (quotient, rest int64) {
+	if y == 0 {
+		return 0, 0
 	}
-	if holds(op, x, y) {
+	quotient, rest = x/y, x%y
+	if rest != 0 && (rest < 0) != (y < 0) {
+		return quotient - 1, rest + y
+	}
+	return quotient, rest
+}
+
+func truth(holds bool) int64 {
+	if holds {
 		return 1
 	}
 	return 0
-}
-
-func divide(op Op, x, y int64) int64 {
-	if y == 0 {
-		return 0
-	}
-	quotient, rest := x/y, x%y
-	if rest != 0 && (rest < 0) != (y < 0) {
-		quotient, rest = quotient-1, rest+y
-	}
-	switch {
-	case op == Rem:
-		return rest
-	case op == CeilDiv && rest != 0:
-		return quotient + 1
-	}
-	return quotient
-}
-
-func holds(op Op, x, y int64) bool {
-	switch op {
-	case Eq:
-		return x == y
-	case Ne:
-		return x != y
-	case Lt:
-		return x < y
-	case Le:
-		return x <= y
-	case Gt:
-		return x > y
-	case Ge:
-		return x >= y
-	case And:
-		return x != 0 && y != 0
-	}
-	return x != 0 || y != 0
 }
 
 func (e *Expr) String() string { return e.format(0) }

@@ -1,0 +1,75 @@
+package formula
+
+import "slices"
+
+// Program evaluates many formulas at once over a slice of slots, without allocating,
+// and computes a part that they share only once. The zero Program is empty.
+//
+// Build it with Input and Add, and then take NewSlots. For each evaluation, fill the
+// inputs' slots, call Run, and read the slots that Add returned. A built Program may
+// be run from many goroutines, each with slots of its own.
+type Program struct {
+	initial []int64
+	inputs  []string
+	steps   []step
+	slots   map[node]int
+}
+
+// node identifies a value by its operator and its operands' slots.
+type node struct {
+	op    Op
+	value int64
+	name  string
+	x, y  int
+}
+
+type step struct {
+	apply    func(x, y int64) int64
+	to, x, y int32
+}
+
+// Input returns the slot that holds a name's value, whether or not a formula uses it.
+func (p *Program) Input(name string) int { return p.slot(node{op: Named, name: name}) }
+
+// Add returns the slot in which Run leaves e's value.
+func (p *Program) Add(e *Expr) int {
+	switch e.Op {
+	case Number:
+		return p.slot(node{op: Number, value: e.Value})
+	case Named:
+		return p.Input(e.Name)
+	}
+	return p.slot(node{op: e.Op, x: p.Add(e.X), y: p.Add(e.Y)})
+}
+
+// Inputs lists the names that have a slot, in the order of their first use.
+func (p *Program) Inputs() []string { return slices.Clone(p.inputs) }
+
+// NewSlots returns slots for the program as it is now, with every input 0.
+// They serve any number of runs.
+func (p *Program) NewSlots() []int64 { return slices.Clone(p.initial) }
+
+// Run computes every formula from the inputs in slots.
+func (p *Program) Run(slots []int64) {
+	for _, s := range p.steps {
+		slots[s.to] = s.apply(slots[s.x], slots[s.y])
+	}
+}
+
+func (p *Program) slot(n node) int {
+	if slot, ok := p.slots[n]; ok {
+		return slot
+	}
+	if p.slots == nil {
+		p.slots = map[node]int{}
+	}
+	slot := len(p.initial)
+	p.slots[n] = slot
+	p.initial = append(p.initial, n.value)
+	if n.op == Named {
+		p.inputs = append(p.inputs, n.name)
+	} else if n.op != Number {
+		p.steps = append(p.steps, step{operators[n.op], int32(slot), int32(n.x), int32(n.y)})
+	}
+	return slot
+}
