@@ -1,0 +1,80 @@
+// Package testenv tells tests what the machine offers, and skips those that need more.
+// It serves tilec's own tests and is not a public API.
+package testenv
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"tilec/ir/target"
+	"tilec/lower/toolchain"
+	"tilec/runtime"
+	"tilec/runtime/cuda"
+	"tilec/runtime/hip"
+)
+
+// startDir is noted before any test can change it.
+var startDir, _ = os.Getwd()
+
+// Root returns the folder that holds go.mod.
+func Root(t testing.TB) string {
+	t.Helper()
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	t.Fatalf("no folder above %s holds a go.mod", startDir)
+	return ""
+}
+
+// Shared returns the absolute path of a file or folder in the reference material,
+// which is ../shared from the module's root, or else ./shared.
+// Without it the test is skipped, or fails if CI=true.
+func Shared(t testing.TB, elements ...string) string {
+	t.Helper()
+	for _, place := range []string{"../shared", "shared"} {
+		path := filepath.Join(Root(t), place, filepath.Join(elements...))
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	missing(t, "this test needs "+filepath.Join("../shared", filepath.Join(elements...)))
+	return ""
+}
+
+// LLVM returns the toolchain for a target, by default gfx942.
+// Without one the test is skipped, or fails if CI=true.
+func LLVM(t testing.TB, targetName ...string) *toolchain.LLVM {
+	t.Helper()
+	tgt, err := target.Lookup(append(targetName, "gfx942")[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	llvm, err := toolchain.Find(t.Context(), tgt)
+	if err != nil {
+		missing(t, err.Error())
+	}
+	return llvm
+}
+
+// GPU returns the name and target of the first GPU. Without one the test is skipped.
+func GPU(t testing.TB) runtime.Info {
+	t.Helper()
+	for _, list := range []func() ([]runtime.Info, error){hip.Devices, cuda.Devices} {
+		if devices, err := list(); err == nil {
+			return devices[0]
+		}
+	}
+	t.Skip("this test needs a GPU")
+	return runtime.Info{}
+}
+
+func missing(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
+}
