@@ -40,6 +40,8 @@ type Arg struct {
 	Type   elem.Type
 	Shape  []*formula.Expr
 	Access Access
+	// Storage is set by the passes.
+	Storage *Storage
 }
 
 // IsScalar reports whether the argument is passed by value.
@@ -68,6 +70,8 @@ type Var struct {
 	Name string
 	Type elem.Type
 	Axes Axes
+	// Layout is set by the passes.
+	Layout Layout
 }
 
 // Block is a sequence of operations. A value is visible to the rest of its block.

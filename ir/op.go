@@ -2,6 +2,7 @@ package ir
 
 import (
 	"tilec/internal/diag"
+	"tilec/internal/formula"
 	"tilec/ir/elem"
 )
 
@@ -110,6 +111,14 @@ type Op struct {
 	Var  *Var
 	Axis *Axis
 	Body *Block
+
+	// The rest is set by the passes.
+	Formula *formula.Expr
+	Layout  Layout
+	Product *Product
+	Buffer  *Buffer
+	Ring    *Ring
+	Flags   Flags
 }
 
 // IsReduction reports whether c reduces over an axis.

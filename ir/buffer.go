@@ -1,0 +1,95 @@
+package ir
+
+import "tilec/ir/elem"
+
+// LineBytes is the width of the banks of shared memory, and the most that a panel's row takes.
+const LineBytes = 128
+
+// Buffer is Slots copies of a tile in shared memory (LDS). Its first axis is contiguous,
+// and is cut into panels that lie one after another, so that a row's pitch is a power
+// of two whatever the tile's size.
+type Buffer struct {
+	Name    string
+	Type    elem.Type
+	Axes    Axes
+	Slots   int
+	Swizzle Swizzle
+	// Hardware is set if the copy engine or a matrix instruction dictates the swizzle.
+	Hardware bool
+	// Dims gives the axis along each dimension of the tensor that the copy engine moves, or nil.
+	Dims Axes
+	// Ring is set if a producer fills the buffer.
+	Ring   *Ring
+	Offset int
+}
+
+// Swizzle XORs Bits bits of a byte offset, from bit From up, into those from bit To up.
+type Swizzle struct{ From, To, Bits int }
+
+// Apply swizzles an offset.
+func (s Swizzle) Apply(offset int) int {
+	return offset ^ (offset>>s.From&(1<<s.Bits-1))<<s.To
+}
+
+// Ring hands the slots of some buffers from a producer to the consumers and back.
+type Ring struct {
+	Name   string
+	Slots  int
+	Bytes  int // that arrive in each slot
+	Offset int // of its barriers: Slots that say "full", then Slots that say "free"
+}
+
+// Panel is how many elements of the first axis a panel holds.
+func (b *Buffer) Panel() int {
+	if len(b.Axes) == 0 {
+		return 1
+	}
+	tile := b.Axes[0].Tile
+	return min(tile&-tile, LineBytes*8/b.Type.Bits())
+}
+
+// Pitch is the size of a panel's row in bytes.
+func (b *Buffer) Pitch() int { return b.Panel() * b.Type.Bits() / 8 }
+
+// Rows is how many rows a panel has.
+func (b *Buffer) Rows() int {
+	rows := 1
+	for i := 1; i < len(b.Axes); i++ {
+		rows *= b.Axes[i].Tile
+	}
+	return rows
+}
+
+// Bytes is the size of one tile.
+func (b *Buffer) Bytes() int {
+	if len(b.Axes) == 0 {
+		return b.Type.Bits() / 8
+	}
+	return b.Rows() * b.Axes[0].Tile * b.Type.Bits() / 8
+}
+
+// Alignment is what the start of each slot is a multiple of.
+func (b *Buffer) Alignment() int {
+	if b.Hardware {
+		return 8 * LineBytes
+	}
+	return LineBytes
+}
+
+// SlotBytes is the distance between slots.
+func (b *Buffer) SlotBytes() int {
+	return (b.Bytes() + b.Alignment() - 1) / b.Alignment() * b.Alignment()
+}
+
+// Element returns an element's index within its slot, before swizzling.
+func (b *Buffer) Element(coordinates []int) int {
+	if len(b.Axes) == 0 {
+		return 0
+	}
+	row := 0
+	for i := len(b.Axes) - 1; i > 0; i-- {
+		row = row*b.Axes[i].Tile + coordinates[i]
+	}
+	panel := b.Panel()
+	return (coordinates[0]/panel*b.Rows()+row)*panel + coordinates[0]%panel
+}

@@ -1,0 +1,240 @@
+package ir
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"tilec/ir/elem"
+)
+
+// String returns the kernel's text form.
+func (k *Kernel) String() string {
+	p := &printer{names: map[any]string{}, taken: map[string]bool{}}
+	p.block(k.Body, 1)
+	var out strings.Builder
+	fmt.Fprintf(&out, "kernel %s {\n", k.Name)
+	for _, param := range k.Params {
+		fmt.Fprintf(&out, "  param %s = %s\n", param.Name, param.Value)
+	}
+	for _, size := range k.Sizes {
+		fmt.Fprintf(&out, "  size %s\n", size)
+	}
+	for _, arg := range k.Args {
+		fmt.Fprintf(&out, "  %s\n", argText(arg))
+	}
+	for _, require := range k.Requires {
+		fmt.Fprintf(&out, "  require {%s}\n", require.Holds)
+	}
+	return out.String() + p.header.String() + "body:\n" + p.body.String() + "}\n"
+}
+
+// printer declares axes, variables and the like in a header as it meets them.
+type printer struct {
+	header, body strings.Builder
+	names        map[any]string
+	taken        map[string]bool
+	values       int
+}
+
+func join[T any](items []T, text func(T) string) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = text(item)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func braced[T fmt.Stringer](item T) string { return "{" + item.String() + "}" }
+
+// attributes collects the optional parts of a line.
+type attributes []string
+
+func (a *attributes) add(present bool, format string, args ...any) {
+	if present {
+		*a = append(*a, fmt.Sprintf(format, args...))
+	}
+}
+
+func (a attributes) String() string { return strings.Join(a, " ") }
+
+func argText(arg *Arg) string {
+	line := attributes{fmt.Sprintf("%s %s: %s[%s]", arg.Access, arg.Name, arg.Type, join(arg.Shape, braced))}
+	if s := arg.Storage; s != nil {
+		line.add(true, "at=%s strides=[%s] inner=%d align=%d", braced(s.Address), join(s.Strides, braced), s.Inner, s.Align)
+		line.add(true, "tiled=[%s]", join(s.Tiled, strconv.FormatBool))
+		line.add(s.Wide, "wide")
+		line.add(s.Packed, "packed")
+	}
+	return line.String()
+}
+
+// declare names a thing, apart from all others of its sigil, and describes it once.
+func (p *printer) declare(thing any, kind, wanted string, describe func() attributes) string {
+	if name, ok := p.names[thing]; ok {
+		return name
+	}
+	name := wanted
+	for i := 1; p.taken[name]; i++ {
+		name = wanted + "'" + strconv.Itoa(i)
+	}
+	p.names[thing], p.taken[name] = name, true
+	line := append(attributes{kind, name}, describe()...)
+	fmt.Fprintf(&p.header, "  %s\n", line)
+	return name
+}
+
+func (p *printer) axis(axis *Axis) string {
+	if axis == nil {
+		return "_"
+	}
+	return p.declare(axis, "axis", axis.Name, func() (line attributes) {
+		line.add(axis.Fixed != 0, "fixed=%d", axis.Fixed)
+		line.add(axis.Tile != 0, "tile=%d", axis.Tile)
+		return line
+	})
+}
+
+// tile gives a type with its axes, each with its digits once it has a layout.
+func (p *printer) tile(t elem.Type, axes Axes, layout Layout) string {
+	if len(axes) == 0 {
+		return t.String()
+	}
+	return t.String() + "[" + join(axes, func(axis *Axis) string {
+		if layout == nil {
+			return p.axis(axis)
+		}
+		return p.axis(axis) + "(" + layout.Along(axis).String() + ")"
+	}) + "]"
+}
+
+// String spells a register digit as SIZE*WEIGHT, and a thread digit as tPLACE:SIZE*WEIGHT.
+func (ds Digits) String() string {
+	var line attributes
+	for _, d := range ds {
+		line.add(d.Thread, "t%d:%d*%d", d.Place, d.Size, d.Weight)
+		line.add(!d.Thread, "%d*%d", d.Size, d.Weight)
+	}
+	return line.String()
+}
+
+func (p *printer) variable(v *Var) string {
+	return p.declare(v, "var", "$"+v.Name, func() attributes { return attributes{p.tile(v.Type, v.Axes, v.Layout)} })
+}
+
+func (p *printer) ring(r *Ring) string {
+	return p.declare(r, "ring", "&"+r.Name, func() (line attributes) {
+		line.add(true, "slots=%d bytes=%d offset=%d", r.Slots, r.Bytes, r.Offset)
+		return line
+	})
+}
+
+func (p *printer) buffer(b *Buffer) string {
+	if b == nil {
+		return "_"
+	}
+	return p.declare(b, "buffer", "#"+b.Name, func() (line attributes) {
+		line.add(true, "%s slots=%d offset=%d", p.tile(b.Type, b.Axes, nil), b.Slots, b.Offset)
+		line.add(b.Swizzle.Bits != 0, "swizzle=[%d, %d, %d]", b.Swizzle.From, b.Swizzle.To, b.Swizzle.Bits)
+		line.add(b.Hardware, "hardware")
+		line.add(b.Dims != nil, "dims=[%s]", join(b.Dims, p.axis))
+		if b.Ring != nil {
+			line.add(true, "ring=%s", p.ring(b.Ring))
+		}
+		return line
+	})
+}
+
+func (p *printer) product(d *Product) string {
+	return p.declare(d, "product", "!dot", func() (line attributes) {
+		line.add(true, "rows=%s cols=%s", p.axis(d.Rows), p.axis(d.Cols))
+		line.add(d.Run != 0, "run=%d", d.Run)
+		line.add(d.Negate, "negate")
+		if m := d.MMA; m != nil {
+			line.add(true, "mma=[%s, %d, %d, %d, %s, %s]", m.Name, m.M, m.N, m.K, m.A.Type, m.B.Type)
+			line.add(true, "m=%s n=%s k=%s staged=[%s]", d.M, d.N, d.K, join(d.Staged[:], p.buffer))
+			line.add(d.Promote, "promote")
+		}
+		return line
+	})
+}
+
+func (s Spread) String() string {
+	return "[" + join([]int{s.Extent, s.Low, s.Near, s.Units, s.Place, s.Far}, strconv.Itoa) + "]"
+}
+
+func (p *printer) value(op *Op) string {
+	if name, ok := p.names[op]; ok {
+		return name
+	}
+	return "%undefined"
+}
+
+// constant spells a value so that its bits can be read back.
+func constant(t elem.Type, bits uint64) string {
+	if !t.IsFloat() {
+		return strconv.FormatInt(t.Int(bits), 10)
+	}
+	if value := t.Decode(bits); !math.IsNaN(value) && !math.IsInf(value, 0) {
+		return strconv.FormatFloat(value, 'g', -1, 32)
+	}
+	return fmt.Sprintf("%#x", bits)
+}
+
+func (p *printer) block(b *Block, depth int) {
+	indent := strings.Repeat("  ", depth)
+	for _, op := range b.Ops {
+		p.body.WriteString(indent + p.op(op).String())
+		if op.Body != nil {
+			p.body.WriteString(" do\n")
+			p.block(op.Body, depth+1)
+			p.body.WriteString(indent + "end")
+		}
+		p.body.WriteString("\n")
+	}
+}
+
+func (p *printer) op(op *Op) (line attributes) {
+	if op.Type != elem.None {
+		p.names[op] = "%" + strconv.Itoa(p.values)
+		p.values++
+		line.add(true, "%s =", p.names[op])
+	}
+	line.add(true, "%s(%s)", op.Code, join(op.Args, p.value))
+	if op.Code == Const {
+		line.add(true, "value=%s", constant(op.Type, op.Bits))
+	} else {
+		line.add(op.Bits != 0, "bits=%d", op.Bits)
+	}
+	line.add(op.Name != "", "name=%s", op.Name)
+	p.references(op, &line)
+	line.add(op.Flags&Hot != 0, "hot")
+	line.add(op.Flags&Entered != 0, "entered")
+	line.add(op.Type != elem.None || len(op.Axes) > 0, ": %s", p.tile(op.Type, op.Axes, op.Layout))
+	return line
+}
+
+func (p *printer) references(op *Op, line *attributes) {
+	if op.Arg != nil {
+		line.add(true, "@%s", op.Arg.Name)
+	}
+	if op.Var != nil {
+		line.add(true, "%s", p.variable(op.Var))
+	}
+	if op.Buffer != nil {
+		line.add(true, "%s", p.buffer(op.Buffer))
+	}
+	if op.Ring != nil {
+		line.add(true, "%s", p.ring(op.Ring))
+	}
+	if op.Product != nil {
+		line.add(true, "%s", p.product(op.Product))
+	}
+	if op.Axis != nil {
+		line.add(true, "axis=%s", p.axis(op.Axis))
+	}
+	if op.Formula != nil {
+		line.add(true, "%s", braced(op.Formula))
+	}
+}

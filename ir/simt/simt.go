@@ -1,0 +1,160 @@
+// Package simt is the last form of a kernel before LLVM: what one thread does.
+//
+// Operations with effects are listed in blocks. Pure ones float: they are shared
+// wherever they are equal, and are emitted where they are first needed, or before a hot
+// loop if they do not change in it. A pass that wants one at a certain place lists it.
+// The package serves tilec's own packages and is not a public API.
+package simt
+
+import (
+	"tilec/internal/diag"
+	"tilec/ir"
+	"tilec/ir/elem"
+)
+
+// Pure operations, besides ir's Const (Imm), Workgroup, Workgroups, Assume and its elementwise ones.
+const (
+	Param    ir.Code = "param"      // the parameter at byte Imm
+	ParamAt  ir.Code = "param.addr" // the address of byte Imm of the parameters
+	Field    ir.Code = "field"      // the constant at byte Imm from the address Args[0]
+	FMA      ir.Code = "fma"
+	Below    ir.Code = "below"   // unsigned <
+	LShr     ir.Code = "lshr"    // logical shift
+	Pack     ir.Code = "pack"    // a vector of its operands' elements
+	Extract  ir.Code = "extract" // Type.Lanes elements from Imm on
+	Uniform  ir.Code = "uniform" // Args[0], which all lanes agree on
+	SharedAt ir.Code = "shared"  // the shared-memory address of offset Args[0]
+)
+
+// Operations with a place. Global accesses take a 64-bit base, a uniform and a
+// per-thread byte offset, and a mask, in that order; Imm is added to the offsets.
+const (
+	Thread      ir.Code = "thread" // the thread's index; each is opaque, so nothing derived from it lives on needlessly
+	GlobalLoad  ir.Code = "global.load"
+	GlobalStore ir.Code = "global.store" // Args[4] is the value
+	GlobalAdd   ir.Code = "global.add"
+	SharedLoad  ir.Code = "shared.load"  // from offset Args[0]
+	SharedStore ir.Code = "shared.store" // Args[1] to offset Args[0]
+	// MatrixStore writes Args[1]'s words as 8×8 matrices whose rows start at the lanes'
+	// Args[0]; transposed if Imm is 1.
+	MatrixStore ir.Code = "matrix.store"
+	Shuffle     ir.Code = "shuffle" // Args[0] of the lane whose index differs by XOR Imm
+	Matrix      ir.Code = "matrix"  // MMA of A, B and, if it is not zero, D; Imm holds Matrix flags
+	MatrixBegin ir.Code = "matrix.begin"
+	MatrixEnd   ir.Code = "matrix.end"   // closes a batch of instructions that read shared memory
+	MatrixWait  ir.Code = "matrix.wait"  // Args[0], once at most Imm batches are unfinished
+	MatrixReady ir.Code = "matrix.ready" // Args[0], computed by now for a batch to use
+	Barrier     ir.Code = "barrier"      // among Imm threads, or all if it is 0
+	OrderFence  ir.Code = "order"        // no instruction may be moved across
+	Priority    ir.Code = "priority"
+
+	// Loop runs Body with Counter going from Args[0] to Args[1] in steps of Args[2].
+	// If runs Body where Args[0] holds, and Else elsewhere.
+	Loop    ir.Code = "loop"
+	If      ir.Code = "if"
+	Counter ir.Code = "counter"
+	// Carried is Args[0] on entering its Loop or If and Args[1] after a pass through the
+	// body; Result is the last value of the Carried in Args[0].
+	Carried ir.Code = "carried"
+	Result  ir.Code = "result"
+)
+
+// Operations of a copy engine. Signals are barriers in shared memory, given by offset.
+const (
+	SignalInit   ir.Code = "signal.init"   // Args[0] completes a phase after Imm arrivals
+	SignalWait   ir.Code = "signal.wait"   // until Args[0] has completed phase Args[1]
+	SignalExpect ir.Code = "signal.expect" // arrives at Args[0], which then also awaits Imm bytes
+	SignalArrive ir.Code = "signal.arrive" // at Args[0] if Args[1] holds; in the cluster's workgroup Args[2], if given
+	// CopyIn copies the box of map Args[0] at Args[3…] to offset Args[1] and tells signal
+	// Args[2], in the workgroups of the mask Imm, or its own if that is 0.
+	CopyIn         ir.Code = "copy.in"
+	CopyOut        ir.Code = "copy.out"   // from offset Args[1] to the box of map Args[0] at Args[2…]
+	CopyDrain      ir.Code = "copy.drain" // waits until the thread's CopyOuts have read their source
+	MapAcquire     ir.Code = "map.acquire"
+	MapPrefetch    ir.Code = "map.prefetch"
+	ProxyFence     ir.Code = "proxy.fence" // shows this thread's shared writes to engines
+	ClusterBarrier ir.Code = "cluster.barrier"
+	ShrinkTo       ir.Code = "registers.shrink"
+	GrowTo         ir.Code = "registers.grow"
+	AwaitEarlier   ir.Code = "launch.await" // until earlier launches' writes are visible
+	AdmitLater     ir.Code = "launch.admit" // the next launch may begin its preamble
+)
+
+// Flags of a Matrix operation.
+const (
+	NegateA    = 1 << iota
+	TransposeA // A lies in shared memory with m contiguous
+	TransposeB
+)
+
+// ReadOnly flags a GlobalLoad of memory that the kernel never writes.
+const ReadOnly ir.Flags = 1 << 7
+
+// Type is a scalar, or a vector of packed elements.
+type Type struct {
+	Elem  elem.Type
+	Lanes int
+}
+
+// Of returns a scalar type.
+func Of(t elem.Type) Type { return Type{t, 1} }
+
+// Bits is the type's width.
+func (t Type) Bits() int { return t.Elem.Bits() * t.Lanes }
+
+// Value is an operation and its result.
+type Value struct {
+	Code  ir.Code
+	Type  Type
+	Args  []*Value
+	Imm   int64
+	Flags ir.Flags
+	MMA   *ir.MMA
+	Span  diag.Span
+
+	Body, Else *Block
+	Counter    *Value
+	Carried    []*Value
+	Results    []*Value
+	// Replaces is the value whose registers a prefetching load takes over.
+	Replaces *Value
+
+	ID        int
+	Depth     int  // of the innermost block that the value depends on
+	Divergent bool // threads may disagree on it
+	Placed    bool // it is defined by a block rather than floating
+
+	facts
+}
+
+// Block is a sequence of operations.
+type Block struct{ Ops []*Value }
+
+// Func is one entry point.
+type Func struct {
+	Symbol      string
+	Threads     int
+	Cluster     int
+	Resident    int // workgroups that must fit a compute unit together
+	ParamBytes  int
+	SharedBytes int
+	Body        *Block
+}
+
+// Walk visits every listed operation, each before those of its blocks.
+func (b *Block) Walk(visit func(*Value)) {
+	for _, op := range b.Ops {
+		visit(op)
+		for _, inner := range []*Block{op.Body, op.Else} {
+			if inner != nil {
+				inner.Walk(visit)
+			}
+		}
+	}
+}
+
+// Int returns a constant's value.
+func (v *Value) Int() (int64, bool) { return v.Imm, v.Code == ir.Const }
+
+// Is reports whether v is the constant with these bits.
+func (v *Value) Is(bits int64) bool { return v.Code == ir.Const && v.Imm == bits }
