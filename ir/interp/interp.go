@@ -1,0 +1,129 @@
+// Package interp runs a kernel as the front end wrote it, and so defines what it means.
+// It also judges another device's results. It serves tilec's own packages and is not
+// a public API.
+package interp
+
+import (
+	"context"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"tilec/ir"
+)
+
+// Tensor is an argument in host memory. Its type and shape are the kernel's.
+type Tensor struct {
+	Data    []byte  // from the first element on; 4-bit elements have the even offset in the low nibble
+	Strides []int64 // in elements; nil is packed, with the last dimension contiguous
+}
+
+// Launch holds a kernel's arguments by name.
+type Launch struct {
+	Sizes   map[string]int64
+	Scalars map[string]uint64 // the bits of an element of the argument's type
+	Tensors map[string]Tensor
+}
+
+// Options steer a run. The zero value computes everything, on all cores.
+type Options struct {
+	Workers int
+	// Progress is told, by one goroutine at a time, how many of the grid's tiles are done.
+	Progress func(done, total int64)
+	// Sample, if between 0 and 1, is about the share of the grid's tiles to compute.
+	// The first and the last are always among them, and Seed picks the others. A kernel
+	// with atomics is never sampled, since any tile may add to any element.
+	Sample float64
+	Seed   uint64
+}
+
+// Run computes the kernel's outputs in place.
+func Run(ctx context.Context, kernel *ir.Kernel, launch Launch, options Options) error {
+	j, err := newJob(kernel, launch, options)
+	if err != nil {
+		return err
+	}
+	return j.run(ctx)
+}
+
+// job is what the workers of one run share.
+type job struct {
+	kernel   *ir.Kernel
+	launch   Launch
+	options  Options
+	plan     *plan
+	memory   map[*ir.Arg]*memory
+	accuracy *Accuracy // nil unless values carry error bounds
+}
+
+func newJob(kernel *ir.Kernel, launch Launch, options Options) (*job, error) {
+	memory, err := bind(kernel, launch)
+	if err != nil {
+		return nil, err
+	}
+	if options.Workers <= 0 {
+		options.Workers = runtime.GOMAXPROCS(0)
+	}
+	j := &job{kernel: kernel, launch: launch, options: options, memory: memory}
+	if !(options.Sample > 0 && options.Sample < 1) || hasAtomics(kernel) {
+		j.options.Sample = 1
+	}
+	j.plan = newPlan(j)
+	return j, nil
+}
+
+func hasAtomics(kernel *ir.Kernel) (found bool) {
+	kernel.Body.Walk(func(op *ir.Op) { found = found || op.Code == ir.Atomic })
+	return found
+}
+
+// run has every worker walk the whole grid, whose bounds may depend on data, and
+// compute the tiles whose numbers it draws.
+func (j *job) run(ctx context.Context) error {
+	var tiles int64
+	if err := j.newMachine(ctx).walkGrid(func() bool { tiles++; return false }, nil); err != nil {
+		return err
+	}
+	chosen := func(tile int64) bool {
+		return j.options.Sample == 1 || tile == 0 || tile == tiles-1 ||
+			rand.New(rand.NewPCG(j.options.Seed, uint64(tile))).Float64() < j.options.Sample
+	}
+	finished := j.progress(tiles, chosen)
+	var drawn atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	for range min(int64(j.options.Workers), tiles) {
+		group.Go(func() error {
+			tile, mine := int64(-1), int64(-1)
+			return j.newMachine(ctx).walkGrid(func() bool {
+				if tile++; mine < tile {
+					mine = drawn.Add(1) - 1
+				}
+				return tile == mine && chosen(tile)
+			}, finished)
+		})
+	}
+	return group.Wait()
+}
+
+// progress returns the function to call after each tile.
+func (j *job) progress(tiles int64, chosen func(int64) bool) func() {
+	if j.options.Progress == nil {
+		return func() {}
+	}
+	var done, total int64
+	for tile := range tiles {
+		if chosen(tile) {
+			total++
+		}
+	}
+	var mu sync.Mutex
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		done++
+		j.options.Progress(done, total)
+	}
+}

@@ -1,0 +1,217 @@
+package interp
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"tilec/ir"
+	"tilec/ir/elem"
+)
+
+// machine is one worker's state.
+type machine struct {
+	*job
+	windows
+	ctx    context.Context
+	values map[*ir.Op]*tile
+	vars   map[*ir.Var]*variable
+	live   *tile // the rows that have an index in this step of every enclosing loop
+
+	wanted   func() bool // asked once for each of the grid's tiles, in order
+	finished func()
+}
+
+// variable holds either a value or a sum that is still being added to, so that
+// a loop's sum is rounded once, whatever its tile size.
+type variable struct {
+	value *tile
+	sum   *partialSum
+}
+
+func (j *job) newMachine(ctx context.Context) *machine {
+	return &machine{job: j, ctx: ctx, windows: windows{}, values: map[*ir.Op]*tile{}, vars: map[*ir.Var]*variable{}}
+}
+
+func (m *machine) walkGrid(wanted func() bool, finished func()) error {
+	m.wanted, m.finished = wanted, finished
+	return m.gridBody(m.kernel.Body)
+}
+
+func (m *machine) gridBody(body *ir.Block) error {
+	if slices.ContainsFunc(body.Ops, func(op *ir.Op) bool { return op.Code == ir.Grid }) {
+		return m.block(body)
+	}
+	if !m.wanted() {
+		return nil
+	}
+	if err := m.block(body); err != nil {
+		return err
+	}
+	m.finished()
+	return nil
+}
+
+func (m *machine) block(body *ir.Block) error {
+	for _, op := range body.Ops {
+		switch op.Code {
+		case ir.Grid, ir.For:
+			if err := m.loop(op); err != nil {
+				return err
+			}
+		case ir.Whole:
+			r := m.rangeOf(op)
+			m.open(op.Axis, r, r.first, r.end)
+		case ir.Declare:
+			m.vars[op.Var] = &variable{value: m.broadcast(m.values[op.Args[0]], m.plan.ordered(op.Var.Axes))}
+		case ir.Set:
+			m.set(op)
+		case ir.Store, ir.Atomic:
+			m.store(op)
+		default:
+			if !m.plan.needed[op] {
+				continue
+			}
+			if m.values[op] = m.evaluate(op); m.values[op] == nil {
+				return fmt.Errorf("%s: the interpreter cannot run %q on %s", op.Span, op.Code, op.Type)
+			}
+		}
+	}
+	return nil
+}
+
+// evaluate returns nil for an operation that a source-level kernel cannot hold.
+func (m *machine) evaluate(op *ir.Op) *tile {
+	switch op.Code {
+	case ir.Const:
+		return scalar(op.Type, op.Bits)
+	case ir.Size:
+		return scalar(elem.I32, uint64(m.launch.Sizes[op.Name]))
+	case ir.Scalar:
+		return scalar(op.Type, m.launch.Scalars[op.Arg.Name])
+	case ir.Index:
+		w := m.windows[op.Axis]
+		bits := make([]uint64, w.count)
+		for i := range bits {
+			bits[i] = uint64(uint32(w.start + int64(i)))
+		}
+		return &tile{typ: elem.I32, axes: ir.Axes{op.Axis}, bits: bits}
+	case ir.Load:
+		return m.load(op)
+	case ir.Get:
+		return m.get(op.Var)
+	case ir.ReduceSum, ir.ReduceMax, ir.ReduceMin:
+		return m.reduce(op)
+	}
+	return m.elementwise(op)
+}
+
+func (m *machine) get(v *ir.Var) *tile {
+	state := m.vars[v]
+	if state.sum != nil {
+		state.value, state.sum = m.round(state.sum, v.Type), nil
+	}
+	return state.value
+}
+
+func (m *machine) set(op *ir.Op) {
+	state, live := m.vars[op.Var], m.within(m.live, op.Var.Axes)
+	if sum := m.plan.accumulated[op]; sum != nil {
+		if state.sum == nil {
+			state.sum = m.startSum(state.value)
+		}
+		m.addTerms(state.sum, sum, live)
+		return
+	}
+	old := m.get(op.Var)
+	state.value = m.broadcast(m.values[op.Args[0]], old.axes)
+	if live != nil {
+		state.value = choose(m.broadcast(live, old.axes), state.value, old)
+	}
+}
+
+// axisRange holds an axis's bounds for each index of the axes that they vary with.
+type axisRange struct {
+	axes       ir.Axes
+	from, to   []int64
+	first, end int64 // around all the rows that are not empty
+}
+
+func (m *machine) rangeOf(op *ir.Op) axisRange {
+	from, to := m.values[op.Args[0]], m.values[op.Args[1]]
+	r := axisRange{axes: from.axes.Union(to.axes), first: math.MaxInt32, end: math.MinInt32}
+	r.from = each(spread(m.windows, from.bits, from.axes, r.axes), elem.I32.Int)
+	r.to = each(spread(m.windows, to.bits, to.axes, r.axes), elem.I32.Int)
+	// An absent row's bounds may be anything, and must not stretch the loop.
+	var present []uint64
+	if mask := m.within(m.presence(r.axes), r.axes); mask != nil {
+		present = spread(m.windows, mask.bits, mask.axes, r.axes)
+	}
+	for i := range r.from {
+		if op.Code == ir.Whole {
+			r.to[i] = min(r.to[i], r.from[i]+int64(op.Axis.Fixed))
+		}
+		if present != nil && present[i] == 0 {
+			r.to[i] = r.from[i]
+		}
+		if r.from[i] < r.to[i] {
+			r.first, r.end = min(r.first, r.from[i]), max(r.end, r.to[i])
+		}
+	}
+	return r
+}
+
+// open makes axis stand for the indices from start up to end.
+func (m *machine) open(axis *ir.Axis, r axisRange, start, end int64) {
+	w := window{start: start, count: int(max(0, end-start))}
+	if w.count > 0 && (slices.Max(r.from) > start || slices.Min(r.to) < end) {
+		bits := make([]uint64, len(r.from)*w.count)
+		for row := range r.from {
+			for i := max(start, r.from[row]); i < min(end, r.to[row]); i++ {
+				bits[row*w.count+int(i-start)] = 1
+			}
+		}
+		w.present = &tile{typ: elem.Bool, axes: r.axes.Union(ir.Axes{axis}), bits: bits}
+	}
+	m.windows[axis] = w
+}
+
+// presence returns the mask of the present combinations of the given axes' indices.
+func (m *machine) presence(axes ir.Axes) (mask *tile) {
+	for _, axis := range axes {
+		mask = m.both(mask, m.windows[axis].present)
+	}
+	return mask
+}
+
+func (m *machine) loop(op *ir.Op) error {
+	r, step, outer := m.rangeOf(op), int64(m.plan.tiles[op.Axis]), m.live
+	defer func() { m.live = outer }()
+	start := r.first
+	if len(op.Args[0].Axes) > 0 && op.Axis.Fixed > 0 {
+		start -= (start%step + step) % step
+	}
+	for ; r.first < r.end && start < r.end; start += step {
+		if err := m.ctx.Err(); err != nil {
+			return err
+		}
+		m.open(op.Axis, r, max(start, r.first), min(start+step, r.end))
+		rows := m.within(m.windows[op.Axis].present, r.axes)
+		if rows != nil && !slices.Contains(rows.bits, 1) {
+			continue
+		}
+		if rows != nil && !slices.Contains(rows.bits, 0) {
+			rows = nil
+		}
+		m.live = m.both(outer, rows)
+		run := m.block
+		if op.Code == ir.Grid {
+			run = m.gridBody
+		}
+		if err := run(op.Body); err != nil {
+			return err
+		}
+	}
+	return nil
+}
