@@ -1,0 +1,65 @@
+package hip
+
+import (
+	"debug/elf"
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tilec/runtime"
+	"tilec/runtime/internal/drivertest"
+)
+
+func emptyCodeObject(t *testing.T) []byte {
+	object, err := binary.Append(nil, binary.LittleEndian, elf.Header64{
+		Ident:   [16]byte{0x7F, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
+		Machine: uint16(elf.EM_AMDGPU), Version: uint32(elf.EV_CURRENT),
+	})
+	require.NoError(t, err)
+	return object
+}
+
+func TestFakeDriver(t *testing.T) {
+	library := drivertest.Build(t, "hip/hip_runtime_api.h", os.Getenv("ROCM_PATH"), "/opt/rocm")
+	api, err := load(library)
+	require.NoError(t, err)
+	object := emptyCodeObject(t)
+	drivertest.Suite{Library: library, Open: api.open, Object: object, Shared: 64 << 10}.Run(t)
+
+	infos, err := api.driver.Devices()
+	require.NoError(t, err)
+	assert.Equal(t, []runtime.Info{
+		{Name: "hip:0", Model: "Fake 0", Target: "gfx942", Units: 132, Memory: 80 << 30},
+		{Name: "hip:1", Model: "Fake 1", Target: "gfx1100", Units: 132, Memory: 80 << 30},
+	}, infos)
+
+	d, err := api.open(0)
+	require.NoError(t, err)
+	for _, bad := range [][]byte{nil, []byte(".version 8.0"), object[:len(object)-1]} {
+		_, err = d.Load(bad)
+		assert.ErrorContains(t, err, "not an AMD code object")
+	}
+	assert.NoError(t, d.Close())
+}
+
+func TestAbsentDriver(t *testing.T) {
+	_, err := load(filepath.Join(t.TempDir(), "libamdhip64.so"))
+	assert.ErrorContains(t, err, "AMD's HIP runtime is not installed")
+}
+
+func TestRealRuntimeWithoutGPU(t *testing.T) {
+	if _, err := system(); err != nil {
+		t.Skip(err)
+	}
+	if _, err := os.Stat("/dev/kfd"); err == nil {
+		t.Skip("this test needs a machine with no AMD GPU")
+	}
+	_, err := Devices()
+	assert.EqualError(t, err, "the driver is installed but finds no GPU")
+	_, err = Open(0)
+	assert.EqualError(t, err, "the driver is installed but finds no GPU")
+}
