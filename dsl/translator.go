@@ -1,0 +1,189 @@
+package dsl
+
+import (
+	"maps"
+	"slices"
+
+	"tilec/dsl/internal/syntax"
+	"tilec/internal/diag"
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/target"
+)
+
+// Limits on one kernel, far above real use.
+const (
+	maxCallDepth = 64
+	maxDepth     = 1000    // of expressions and blocks within each other, after inlining
+	maxSteps     = 100_000 // expressions and statements, after inlining
+	maxAxes      = 256
+	maxTile      = 1 << 20 // a step, or the extent of an axis that one tile holds
+)
+
+// translator checks one kernel and builds its IR in a single walk. Whatever has been
+// reported evaluates to nil, and nothing more is said about anything made from it.
+type translator struct {
+	*report
+	target     *target.Target
+	kernel     *ir.Kernel
+	openParams bool // a parameter may lack a value
+
+	scope *scope
+	block *block
+	frame *frame // the call being inlined, or nil
+	axes  map[*ir.Axis]*axis
+	loops []*axis // the open grid and for axes, outermost first
+
+	spelledTypes map[*ir.Arg]string // as the signature writes them
+
+	grid     *diag.Span // where the kernel's grid is, once it has been seen
+	inGrid   bool
+	atLaunch bool // the expression is for the host, whose integers have 64 bits
+	inShape  bool // an unknown name declares a size
+
+	steps, depth int
+	halted       bool // the rest of the kernel would only repeat a mistake
+	skipped      bool // code was passed over because its condition is unknown
+}
+
+func newTranslator(m *module, t *target.Target, r *report) *translator {
+	tr := &translator{report: r, target: t, scope: newScope(m, nil), block: newBlock(), axes: map[*ir.Axis]*axis{}}
+	tr.kernel = &ir.Kernel{Body: tr.block.Block}
+	tr.spelledTypes = map[*ir.Arg]string{}
+	return tr
+}
+
+func (t *translator) span(at syntax.Tokens) diag.Span { return t.scope.module.source.Span(at) }
+
+// failf reports a mistake, with the call through which it was reached.
+func (t *translator) failf(at syntax.Tokens, format string, args ...any) *diag.Diagnostic {
+	mistake := diag.Errorf(t.span(at), format, args...)
+	if t.halted {
+		return mistake
+	}
+	if outermost := t.frame; outermost != nil {
+		for outermost.caller != nil {
+			outermost = outermost.caller
+		}
+		mistake.Notef("reached from the call of %s at %s", outermost.fn.decl.Name.Text, outermost.call)
+	}
+	return t.add(mistake)
+}
+
+// enter counts one step of work and one level of depth, and reports whether to go on.
+// Each call is paired with leave.
+func (t *translator) enter(at syntax.Tokens) bool {
+	t.steps++
+	t.depth++
+	switch {
+	case t.halted || t.full():
+	case t.steps > maxSteps:
+		t.failf(at, "the kernel has more than %d expressions and statements once its functions are inlined", maxSteps)
+	case t.depth > maxDepth:
+		t.failf(at, "this is more than %d operations deep", maxDepth).Helpf("name parts of it with let")
+	default:
+		return true
+	}
+	t.halted = true
+	return false
+}
+
+func (t *translator) leave() { t.depth-- }
+
+// scope holds the names of one block. A function's scopes end at its parameters.
+type scope struct {
+	module *module
+	parent *scope
+	names  map[string]binding
+}
+
+type binding struct {
+	value value
+	at    diag.Span
+}
+
+func newScope(m *module, parent *scope) *scope {
+	return &scope{module: m, parent: parent, names: map[string]binding{}}
+}
+
+// nested runs body in a scope of its own.
+func (t *translator) nested(body func()) {
+	outer := t.scope
+	t.scope = newScope(outer.module, outer)
+	body()
+	t.scope = outer
+}
+
+func (t *translator) declare(name syntax.Name, v value) {
+	switch earlier, taken := t.scope.names[name.Text]; {
+	case isTypeName(name.Text):
+		t.failf(name.Tokens, "%s is a type, so it cannot name anything else", name.Text)
+		v = nil
+	case taken && earlier.at.Line > 0:
+		t.failf(name.Tokens, "%s is already declared", name.Text).Notef("the first is at %s", earlier.at)
+		v = nil // later uses may mean either
+	}
+	t.scope.names[name.Text] = binding{v, t.span(name.Tokens)}
+}
+
+func (t *translator) lookup(name string) (value, bool) {
+	for s := t.scope; s != nil; s = s.parent {
+		if b, ok := s.names[name]; ok {
+			return b.value, true
+		}
+	}
+	if fn := t.scope.module.funcs[name]; fn != nil {
+		return fn, true
+	}
+	if isTypeName(name) {
+		return t.typeNamed(name), true
+	}
+	if v, ok := literals[name]; ok {
+		return v, true
+	}
+	_, ok := arities[name]
+	return builtin(name), ok
+}
+
+// undefined reports an unknown name once for each function or kernel.
+func (t *translator) undefined(n *syntax.Node) {
+	outermost := t.scope
+	names := slices.Concat(typeNames(), slices.Collect(maps.Keys(arities)), slices.Collect(maps.Keys(literals)))
+	names = slices.AppendSeq(names, maps.Keys(t.scope.module.funcs))
+	var local []string
+	for s := t.scope; s != nil; s = s.parent {
+		local, outermost = slices.AppendSeq(local, maps.Keys(s.names)), s
+	}
+	mistake := t.failf(n.Tokens, "%s is not declared", n.Text)
+	mistake.Help = syntax.Suggest(n.Text, append(local, names...))
+	outermost.names[n.Text] = binding{}
+}
+
+func typeNames() []string {
+	names := []string{"f8", "bf8"}
+	for _, typ := range elem.All() {
+		names = append(names, typ.String())
+	}
+	return names
+}
+
+func isTypeName(name string) bool {
+	_, ok := elem.Parse(name)
+	return ok || name == "f8" || name == "bf8"
+}
+
+// typeNamed resolves the aliases, which without a target mean the OCP types.
+func (t *translator) typeNamed(name string) elem.Type {
+	f8, bf8 := elem.F8E4M3, elem.F8E5M2
+	if t.target != nil {
+		f8, bf8 = t.target.F8, t.target.BF8
+	}
+	switch name {
+	case "f8":
+		return f8
+	case "bf8":
+		return bf8
+	}
+	typ, _ := elem.Parse(name)
+	return typ
+}
