@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"text/tabwriter"
+
+	"tilec"
+	"tilec/stdlib"
+)
+
+type listCommand struct{}
+
+func (listCommand) Run(c console) error {
+	for _, name := range stdlib.Names() {
+		kernel, err := tilec.Load(name, tilec.Options{})
+		if err != nil {
+			return err
+		}
+		c.printf("%s\n", kernel)
+	}
+	return nil
+}
+
+type devicesCommand struct{}
+
+func (devicesCommand) Run(c console) error {
+	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	c.out = table
+	c.printf("DEVICE\tTARGET\tMODEL\n")
+	defaultName := tilec.DefaultDevice()
+	for _, info := range tilec.Devices() {
+		model := fmt.Sprintf("%s, %d units, %d GiB", info.Model, info.Units, info.Memory>>30)
+		if info.Emulated {
+			model = info.Model + ", on the CPU"
+		}
+		if info.Name == defaultName {
+			model += " (default)"
+		}
+		c.printf("%s\t%s\t%s\n", info.Name, info.Target, model)
+	}
+	return table.Flush()
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run(ctx context.Context, c console) error {
+	c.printf("tilec %s, %s %s/%s\n", tilec.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	for _, target := range tilec.Targets() {
+		if version, llc, err := tilec.FindLLVM(ctx, target); err != nil {
+			c.printf("%s: %s\n", target, indented(err.Error()))
+		} else {
+			c.printf("%s: LLVM %d, %s\n", target, version, llc)
+		}
+	}
+	return nil
+}

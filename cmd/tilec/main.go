@@ -1,0 +1,96 @@
+// Command tilec compiles, runs and checks kernels written in the tile language.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"tilec"
+)
+
+const description = `Compiles kernels in the tile language for AMD and NVIDIA GPUs, and runs them.
+
+KERNEL is a .tile file or a name from "tilec list". For example:
+
+    tilec build gemm_bquant --target gfx942
+    tilec run gemm --size M=64,N=128,K=256 --verify
+    tilec run gemm_bquant --in layer.safetensors --out c.safetensors`
+
+type commands struct {
+	Build   buildCommand   `cmd:"" help:"Compile a kernel to a code object and its manifest."`
+	Run     runCommand     `cmd:"" help:"Run a kernel on tensors from files, or on random ones."`
+	Check   checkCommand   `cmd:"" help:"Report the mistakes in kernels and schedules, without LLVM."`
+	Fmt     fmtCommand     `cmd:"" help:"Lay out source in the standard way."`
+	List    listCommand    `cmd:"" help:"List the stdlib's kernels."`
+	Devices devicesCommand `cmd:"" help:"List the devices."`
+	Version versionCommand `cmd:"" help:"Print the version, and the LLVM that is used."`
+}
+
+// console is where a command reads and writes.
+type console struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// printf writes to standard output. Like fmt.Printf it goes on if nobody is reading.
+func (c console) printf(format string, args ...any) { _, _ = fmt.Fprintf(c.out, format, args...) }
+
+func (c console) warnf(format string, args ...any) { _, _ = fmt.Fprintf(c.err, format, args...) }
+
+// usageError is a mistake in the command line itself.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends what the first could not, such as a kernel on a GPU.
+	context.AfterFunc(ctx, stop)
+	os.Exit(execute(ctx, os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr}))
+}
+
+// execute returns the exit status: 0 on success, 1 on a failure, 2 on wrong usage.
+func execute(ctx context.Context, args []string, c console) int {
+	parser := kong.Must(new(commands),
+		kong.Name("tilec"), kong.Description(description), kong.Writers(c.out, c.err),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.Vars{"target": tilec.DefaultTarget, "targets": strings.Join(tilec.Targets(), ", ")},
+		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(c))
+	if len(args) > 0 && args[0] == "help" {
+		args = append(args[1:], "--help")
+	}
+	parsed, err := parser.Parse(args)
+	if err != nil {
+		c.warnf("tilec: %v\nRun \"tilec --help\" for usage.\n", err)
+		return 2
+	}
+	err = parsed.Run()
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil:
+		c.warnf("tilec: interrupted\n")
+	case startsWithPlace(err):
+		c.warnf("%v\n", err)
+	default:
+		c.warnf("tilec: %v\n", err)
+	}
+	if errors.As(err, new(usageError)) {
+		return 2
+	}
+	return 1
+}
+
+var place = regexp.MustCompile(`^[^\n]*?:\d+:\d+: `)
+
+// startsWithPlace reports whether an editor can jump to the message as it is.
+func startsWithPlace(err error) bool { return place.MatchString(err.Error()) }

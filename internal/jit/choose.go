@@ -1,0 +1,209 @@
+package jit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"tilec/dsl"
+	"tilec/internal/abi"
+	"tilec/internal/diag"
+	"tilec/internal/formula"
+	"tilec/ir"
+	"tilec/passes"
+)
+
+// Launch is what is known of a launch when its schedule is chosen.
+type Launch struct {
+	Groups      []map[string]int64 // each group's values, under the names of package abi
+	Layouts     map[string]passes.Layout
+	DeviceTable bool // the host never sees the groups, and Groups holds only hints
+
+	hinted bool // Groups holds examples, whose guards are checked at each real launch
+}
+
+// Choose takes the first schedule that matches, fits the types and whose promises the
+// launch keeps, or else the compiler's own.
+func (in *Instance) Choose(launch Launch) (*Choice, error) {
+	for _, declared := range in.schedules {
+		refusal := in.matches(declared, launch)
+		if refusal != nil && in.source.Options.Schedule != "" {
+			return nil, refusal
+		}
+		if refusal != nil {
+			continue
+		}
+		choice, err := in.follow(declared, launch)
+		if choice != nil || err != nil {
+			return choice, err
+		}
+	}
+	return in.follow(nil, launch)
+}
+
+func (in *Instance) matches(declared *dsl.Schedule, launch Launch) error {
+	if !declared.AppliesTo(in.target.Name) {
+		return diag.Errorf(declared.Span, "schedule %s is for %s, not %s", declared.Name, strings.Join(declared.Targets, ", "), in.target.Name)
+	}
+	if declared.When.Is(0) {
+		return diag.Errorf(declared.WhenSpan, "schedule %s is not for these parameters", declared.Name).Notef("%s", describeParams(in.Kernel))
+	}
+	return CheckGuards([]abi.Guard{whenGuard(declared)}, launch.Groups)
+}
+
+func whenGuard(declared *dsl.Schedule) abi.Guard {
+	return abi.Guard{Holds: declared.When, Reason: fmt.Sprintf("schedule %s is only for %s", declared.Name, declared.When), Span: declared.WhenSpan}
+}
+
+func describeParams(kernel *ir.Kernel) string {
+	var words []string
+	for _, param := range kernel.Params {
+		words = append(words, param.Name+" = "+param.Value)
+	}
+	return strings.Join(words, ", ")
+}
+
+// CheckGuards explains the first guard that a group breaks. A guard that needs a value
+// which the group lacks is taken to hold.
+func CheckGuards(guards []abi.Guard, groups []map[string]int64) error {
+	for i, values := range groups {
+		for _, guard := range guards {
+			if holds, known := guard.Holds.Eval(values); holds != 0 || !known {
+				continue
+			}
+			var words []string
+			for _, name := range guard.Holds.Names() {
+				words = append(words, fmt.Sprintf("%s = %d", name, values[name]))
+			}
+			subject := "this launch"
+			if len(groups) > 1 {
+				subject = fmt.Sprintf("group %d", i)
+			}
+			return diag.Errorf(guard.Span, "%s", guard.Reason).Notef("%s has %s, so %s is false", subject, strings.Join(words, ", "), guard.Holds)
+		}
+	}
+	return nil
+}
+
+// follow plans a declared schedule, or with nil the compiler's own. It returns neither a
+// choice nor an error if the launch should go on to the next schedule.
+func (in *Instance) follow(declared *dsl.Schedule, launch Launch) (*Choice, error) {
+	var base ir.Schedule
+	if declared != nil {
+		base = declared.Default()
+	}
+	schedule, err := in.source.override(base)
+	if err != nil {
+		return nil, err
+	}
+	choice, err := in.plan(schedule, launch, false)
+	if err != nil {
+		if declared != nil && in.source.Options.Schedule == "" && in.servesOthers(declared, launch) {
+			return nil, nil
+		}
+		return nil, err
+	}
+	choice.declared, choice.Schedule = declared, base.Name
+	if err := CheckGuards(choice.config.Guards(), launch.Groups); err != nil && !launch.hinted {
+		if declared != nil && !in.source.insists() {
+			return nil, nil
+		}
+		return nil, err
+	}
+	in.source.warn(choice.config.Warnings())
+	return choice, nil
+}
+
+func (in *Instance) plan(schedule ir.Schedule, launch Launch, fallback bool) (*Choice, error) {
+	for _, name := range schedule.Preshuffle {
+		if launch.Layouts[name] != passes.Packed {
+			return nil, diag.Errorf(schedule.Spans["preshuffle"], "this schedule preshuffles %s, which does not come packed", name).
+				Helpf("give %s the layout packed", name)
+		}
+	}
+	if key := promise(schedule); key != "" && launch.DeviceTable {
+		return nil, diag.Errorf(schedule.Spans[key], "%s is a promise, which cannot be checked for a table that is filled on the device", key)
+	}
+	config, err := passes.Plan(in.Kernel, passes.Request{
+		Target: in.target, Schedule: schedule, Launches: launch.Groups, Layouts: launch.Layouts,
+		Fallback: fallback, Grouped: in.source.Options.Grouped, DeviceTable: launch.DeviceTable,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return in.newChoice(config), nil
+}
+
+// promise returns a key by which a schedule promises something about sizes, or "".
+func promise(schedule ir.Schedule) string {
+	switch {
+	case schedule.Tail != "":
+		return "tail"
+	case schedule.HotLoop != ir.Auto:
+		return "hot_loop"
+	case schedule.Pad == nil:
+		return ""
+	}
+	for axis := range schedule.Block {
+		if !slices.Contains(schedule.Pad, axis) {
+			return "pad"
+		}
+	}
+	return ""
+}
+
+// servesOthers tells a schedule that is meant for other types or tensors, which a launch
+// passes over, from one that is simply wrong, which is reported.
+func (in *Instance) servesOthers(declared *dsl.Schedule, launch Launch) bool {
+	schedule := declared.Default()
+	if _, err := in.plan(schedule, launch, false); err == nil {
+		return false // it is what was set that does not fit
+	}
+	err := in.fitsIdeal(schedule)
+	if err == nil {
+		return true
+	}
+	others := []map[string]string{{}}
+	if d, ok := err.(*diag.Diagnostic); ok && d.Span == schedule.Spans["mma"] {
+		for _, operands := range []string{"f16", "f8", "i8", "f32"} {
+			others = append(others, in.withOperands(operands))
+		}
+	}
+	return slices.ContainsFunc(others, func(params map[string]string) bool {
+		other, err := in.source.instantiate(in.target, params)
+		if err != nil {
+			return false
+		}
+		at := slices.IndexFunc(other.schedules, func(s *dsl.Schedule) bool { return s.Name == declared.Name })
+		return at >= 0 && !other.schedules[at].When.Is(0) && other.fitsIdeal(other.schedules[at].Default()) == nil
+	})
+}
+
+// fitsIdeal plans a schedule for large, aligned tensors in the layouts that it asks for.
+func (in *Instance) fitsIdeal(schedule ir.Schedule) error {
+	_, err := in.plan(schedule, Launch{Layouts: withPacked(nil, schedule)}, false)
+	return err
+}
+
+func withPacked(layouts map[string]passes.Layout, schedule ir.Schedule) map[string]passes.Layout {
+	with := map[string]passes.Layout{}
+	maps.Copy(with, layouts)
+	for _, name := range schedule.Preshuffle {
+		with[name] = passes.Packed
+	}
+	return with
+}
+
+// withOperands returns the parameters with one type for every input that could be an
+// operand of a product: those whose extents are plain sizes.
+func (in *Instance) withOperands(typeName string) map[string]string {
+	params := maps.Clone(in.params)
+	for _, arg := range in.Signature.Arguments {
+		plain := !slices.ContainsFunc(arg.Shape, func(e *formula.Expr) bool { return e.Op != formula.Named })
+		if arg.TypeParam != "" && arg.Read && len(arg.Shape) >= 2 && plain {
+			params[arg.TypeParam] = typeName
+		}
+	}
+	return params
+}

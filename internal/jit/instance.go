@@ -1,0 +1,140 @@
+package jit
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"tilec/dsl"
+	"tilec/internal/bind"
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/target"
+	"tilec/runtime"
+)
+
+// Instance is a kernel with its parameters fixed, for one target.
+type Instance struct {
+	Kernel    *ir.Kernel
+	Signature *runtime.Signature
+
+	source    *Source
+	target    *target.Target
+	params    map[string]string
+	schedules []*dsl.Schedule // those that a launch may take, in order
+}
+
+// Instance fixes each parameter by what was set, else by the tensors, else by its default.
+func (s *Source) Instance(t *target.Target, tensors map[string]bind.Tensor) (*Instance, error) {
+	params := s.infer(tensors)
+	key := fmt.Sprintf("%s %q", t.Name, params)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if instance, ok := s.instances[key]; ok {
+		return instance, nil
+	}
+	instance, err := s.instantiate(t, params)
+	if err == nil {
+		s.instances[key] = instance
+	}
+	return instance, err
+}
+
+func (s *Source) infer(tensors map[string]bind.Tensor) map[string]string {
+	params := maps.Clone(s.params)
+	shapes := map[string][]int64{}
+	for _, arg := range s.Kernel.Args {
+		tensor, ok := tensors[arg.Name]
+		if !ok || len(tensor.Shape) != arg.Rank {
+			continue
+		}
+		typeName := arg.Type
+		if arg.TypeParam != "" {
+			if _, fixed := params[arg.TypeParam]; !fixed {
+				params[arg.TypeParam] = tensor.Type.String()
+			}
+			typeName = params[arg.TypeParam]
+		}
+		view := tensor.View
+		if t, ok := elem.Parse(typeName); ok && bind.HoldsNibbles(view.Type, t) {
+			view, _, _ = bind.Nibbles(view, t)
+		}
+		for _, extent := range view.Shape {
+			shapes[arg.Name] = append(shapes[arg.Name], int64(extent))
+		}
+	}
+	maps.Copy(params, s.Kernel.SolveParams(params, shapes))
+	return params
+}
+
+func (s *Source) instantiate(t *target.Target, params map[string]string) (*Instance, error) {
+	kernel, err := s.Kernel.Instantiate(params, t)
+	if err != nil {
+		return nil, err
+	}
+	declared, err := s.Kernel.Schedules(params, t)
+	if err != nil {
+		return nil, err
+	}
+	instance := &Instance{Kernel: kernel, Signature: s.signature(kernel), source: s, target: t, params: params}
+	var names []string
+	for _, schedule := range declared {
+		names = append(names, schedule.Name)
+		if schedule.Name == s.Options.Schedule || s.Options.Schedule == "" && schedule.AppliesTo(t.Name) {
+			instance.schedules = append(instance.schedules, schedule)
+		}
+	}
+	switch {
+	case s.Options.Schedule == "" || len(instance.schedules) > 0:
+		return instance, nil
+	case len(names) == 0:
+		return nil, fmt.Errorf("%s has no schedule %q, nor any other", kernel.Name, s.Options.Schedule)
+	}
+	return nil, fmt.Errorf("%s has no schedule %q; it has %s", kernel.Name, s.Options.Schedule, strings.Join(names, ", "))
+}
+
+func (s *Source) signature(kernel *ir.Kernel) *runtime.Signature {
+	sig := &runtime.Signature{Kernel: kernel.Name, Params: map[string]string{}, Sizes: slices.Clone(kernel.Sizes)}
+	for _, param := range kernel.Params {
+		sig.Params[param.Name] = param.Value
+	}
+	type use struct {
+		arg  string
+		code ir.Code
+	}
+	used := map[use]bool{}
+	kernel.Body.Walk(func(op *ir.Op) {
+		if op.Arg != nil {
+			used[use{op.Arg.Name, op.Code}] = true
+		}
+	})
+	for i, arg := range kernel.Args {
+		sig.Arguments = append(sig.Arguments, runtime.Argument{
+			Name: arg.Name, Type: arg.Type, TypeParam: s.Kernel.Args[i].TypeParam, Shape: arg.Shape, Span: arg.Span,
+			Read: arg.Access != ir.Out, Written: arg.Access != ir.In,
+			Atomic: used[use{arg.Name, ir.Atomic}] && !used[use{arg.Name, ir.Store}] && !used[use{arg.Name, ir.Load}],
+		})
+	}
+	for _, require := range kernel.Requires {
+		sig.Requires = append(sig.Requires, runtime.Require(require))
+	}
+	return sig
+}
+
+// ScheduleNames lists the schedules that are declared for a target, or with "" for any.
+// It is empty if they have a mistake, which a launch then reports.
+func (s *Source) ScheduleNames(targetName string) (names []string) {
+	t, err := target.Lookup(cmp.Or(targetName, target.Names()[0]))
+	if err != nil {
+		return nil
+	}
+	declared, _ := s.Kernel.Schedules(s.params, t)
+	for _, schedule := range declared {
+		if targetName == "" || schedule.AppliesTo(targetName) {
+			names = append(names, schedule.Name)
+		}
+	}
+	return names
+}
