@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -233,7 +234,10 @@ func TestStridesPast2GiB(t *testing.T) {
 	tr := newTrial(t, "gemm", params{"TA": "f32", "TB": "f32", "TC": "bf16"}, sizes{"M": M, "N": 2, "K": 2})
 	tr.Tensors["a"] = interp.Tensor{Data: encode(elem.F32, []float64{2, nan, 3}), Strides: []int64{0, 2}}
 	tr.Tensors["b"] = interp.Tensor{Data: encode(elem.F32, []float64{1, 10, 2, 20}), Strides: []int64{1, 2}}
-	c := make([]byte, 2*((M-1)*stride+3))
+	// Mapped, so that only the pages in use are ever touched.
+	c, err := syscall.Mmap(-1, 0, 2*((M-1)*stride+3), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, syscall.Munmap(c)) }()
 	tr.Tensors["c"] = interp.Tensor{Data: c, Strides: []int64{stride, 1}}
 	tr.run()
 	for m := range M {
