@@ -182,12 +182,22 @@ func unbounded(t *tile, doubt []float64) *tile {
 }
 
 func (a *array) gather(offsets []int64) []uint64 {
-	bits := make([]uint64, len(offsets))
+	bits, data, width, zero := make([]uint64, len(offsets)), a.data, a.typ.Bits(), uint64(0)
+	if a.typ == elem.F8E8M0 {
+		zero = exponentZero
+	}
 	for i, offset := range offsets {
-		if offset >= 0 {
+		switch { // the common widths are spelled out, since the call costs more than the read
+		case offset < 0:
+			bits[i] = zero
+		case width == 8:
+			bits[i] = uint64(data[offset])
+		case width == 16:
+			bits[i] = uint64(binary.LittleEndian.Uint16(data[2*offset:]))
+		case width == 32:
+			bits[i] = uint64(binary.LittleEndian.Uint32(data[4*offset:]))
+		default:
 			bits[i] = a.at(offset)
-		} else if a.typ == elem.F8E8M0 {
-			bits[i] = exponentZero
 		}
 	}
 	return bits

@@ -102,9 +102,20 @@ func spread[T any](w windows, data []T, from, to ir.Axes) []T {
 // addInto adds data, broadcast, to a tile whose axes cover its own.
 func addInto[T int64 | float64](w windows, sum []T, to ir.Axes, data []T, from ir.Axes) {
 	w.rows(to, from, func(at, length, source, step int) {
-		row := sum[at : at+length]
-		for i := range row {
-			row[i] += data[source+i*step]
+		switch row := sum[at : at+length]; step {
+		case 0:
+			x := data[source]
+			for i := range row {
+				row[i] += x
+			}
+		case 1:
+			for i, x := range data[source:][:len(row)] {
+				row[i] += x
+			}
+		default:
+			for i := range row {
+				row[i] += data[source+i*step]
+			}
 		}
 	})
 }
