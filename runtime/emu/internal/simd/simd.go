@@ -1,0 +1,123 @@
+// Package simd has the emulator's inner loops, in AVX2 where the host has it and in
+// portable Go elsewhere. Both give the same bits, but for the payloads of NaNs.
+package simd
+
+import "math"
+
+// Vec is a vector register: a word for each lane.
+type Vec [64]uint32
+
+// Plane is one element of every lane, as a number.
+type Plane [64]float32
+
+// Rows holds up to 16 bytes for each lane, as memory has them.
+type Rows [64][16]byte
+
+func number(bits uint32) float32 { return math.Float32frombits(bits) }
+
+// OddSum returns x + y rounded to odd, so that rounding it again to a narrower format
+// gives what rounding the exact sum would.
+func OddSum(x, y float64) float64 {
+	sum := x + y
+	part := sum - x
+	lost := (x - (sum - part)) + (y - part)
+	bits := math.Float64bits(sum)
+	if lost == 0 || bits&1 == 1 || math.IsNaN(lost) {
+		return sum
+	}
+	if (lost > 0) == (sum > 0) {
+		return math.Float64frombits(bits + 1)
+	}
+	return math.Float64frombits(bits - 1)
+}
+
+func fma32(a, b, c float32) float32 { return float32(OddSum(float64(a)*float64(b), float64(c))) }
+
+func fmaGo(d, a, b, c *Vec) {
+	for i := range d {
+		d[i] = math.Float32bits(fma32(number(a[i]), number(b[i]), number(c[i])))
+	}
+}
+
+func addGo(d, a, b *Vec) {
+	for i := range d {
+		d[i] = math.Float32bits(number(a[i]) + number(b[i]))
+	}
+}
+
+func mulGo(d, a, b *Vec) {
+	for i := range d {
+		d[i] = math.Float32bits(number(a[i]) * number(b[i]))
+	}
+}
+
+func addIntegerGo(d, whole, c *Vec) {
+	for i := range d {
+		d[i] = uint32(int32(number(whole[i]))) + c[i]
+	}
+}
+
+func splatGo(d *Vec, x uint32) {
+	for i := range d {
+		d[i] = x
+	}
+}
+
+func productGo(d, seed *Vec, a, b []float32, width, depth int) {
+	for lane := range d {
+		row, column, sum := lane/width*4, lane%width, number(seed[lane])
+		for k := range depth {
+			sum = fma32(a[k*width+row], b[k*width+column], sum)
+		}
+		d[lane] = math.Float32bits(sum)
+	}
+}
+
+func toRegistersGo(d *[4]Vec, rows *Rows) {
+	for lane := range rows {
+		for r := range d {
+			b := rows[lane][4*r:]
+			d[r][lane] = uint32(b[0]) | uint32(b[1])<<8 | uint32(b[2])<<16 | uint32(b[3])<<24
+		}
+	}
+}
+
+// The loops, which init replaces where the host has faster ones.
+var (
+	// FMA sets d = a*b + c in f32, rounded once.
+	FMA = fmaGo
+	// Add sets d = a + b in f32.
+	Add = addGo
+	// Mul sets d = a * b in f32.
+	Mul = mulGo
+	// AddInteger adds the whole numbers in an f32 vector to the integers in c.
+	AddInteger = addIntegerGo
+	// Splat gives every lane the same word.
+	Splat = splatGo
+	// Product adds a[k*width + 4*i] * b[k*width + j] to lane i*width + j of seed for each
+	// k below depth, in order and fused. The width is 16 or 32.
+	Product = productGo
+	// ToRegisters spreads each lane's 16 bytes over four registers.
+	ToRegisters = toRegistersGo
+	// Halves decodes the two f16 of every lane. It is nil where a table is as fast.
+	Halves func(d *[2]Plane, from *Vec)
+	// Bytes decodes the four 8-bit floats of every lane, and is nil likewise.
+	Bytes func(d *[4]Plane, from *Vec, format *ByteFormat)
+	// SignedBytes decodes the four i8 of every lane, and is nil likewise.
+	SignedBytes func(d *[4]Plane, from *Vec)
+)
+
+// ByteFormat describes an 8-bit float without infinities, moved to the top of a word.
+type ByteFormat struct {
+	shift, rebias uint32
+	leastNormal   float32
+	nanMask, nan  uint32
+}
+
+// NewByteFormat describes a format whose NaNs are the bytes x with x&nanMask == nan.
+func NewByteFormat(exponentBits, bias int, nanMask, nan byte) *ByteFormat {
+	return &ByteFormat{
+		shift: uint32(8 - exponentBits), rebias: uint32(127-bias) << 23,
+		leastNormal: float32(math.Ldexp(1, 1-bias)), nanMask: uint32(nanMask) << 24, nan: uint32(nan) << 24,
+	}
+}
