@@ -1,0 +1,138 @@
+// Package bench is the command tilec bench: it checks and times one kernel, or a suite
+// of cases, through the public API alone.
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"strings"
+	"time"
+
+	"tilec"
+)
+
+// Command holds the command line, for kong.
+type Command struct {
+	Names []string `arg:"" optional:"" name:"kernel" help:"A .tile file or a stdlib name. With --suite: globs over the cases' ids and ops."`
+
+	Suite     string        `placeholder:"CSV" help:"Time the cases of this file."`
+	Peers     string        `placeholder:"JSONL" help:"Compare with the best exact peer of each case in this file."`
+	Device    string        `placeholder:"DEVICE" help:"Where to run: hip:0, cuda:0, emu:gfx942 or interp. By default the first GPU."`
+	Try       []string      `sep:"none" placeholder:"'KEY=VALUE ...'" help:"Time these settings, such as 'block.m=128 buffers=4' or 'schedule=NAME'. Repeat it to compare several on the same data; '' is the compiler's choice."`
+	Sustained bool          `help:"Also time two seconds of continuous load."`
+	JSON      bool          `name:"json" help:"Print one JSON line for each result."`
+	Timeout   time.Duration `default:"20s" help:"Give up on a kernel that keeps a GPU busy for this long."`
+
+	Set      map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"Fix a parameter or a schedule key."`
+	Schedule string            `placeholder:"NAME" help:"Use this declared schedule."`
+	Layout   map[string]string `placeholder:"NAME=row|col|packed" help:"How an argument lies in memory. A suite takes only packed."`
+
+	Kernel  string            `group:"One kernel" placeholder:"NAME" help:"Which kernel, if the file has several."`
+	Size    map[string]int    `group:"One kernel" mapsep:"," placeholder:"NAME=N" help:"Give a size."`
+	Value   map[string]string `group:"One kernel" mapsep:"none" placeholder:"NAME=N,..." help:"Give a scalar, or the elements of a tensor of indices."`
+	Grouped bool              `group:"One kernel" help:"Launch as a group of one."`
+	Flops   string            `group:"One kernel" placeholder:"PRODUCT" help:"The work of a call. With sizes M, N and K it is 2*M*N*K by default."`
+	NoCheck bool              `group:"One kernel" help:"Do not first compare a sample of the tiles with the interpreter."`
+
+	Worker bool `hidden:"" json:"-"`
+}
+
+// Validate finds wrong usage.
+func (c *Command) Validate() error {
+	oneKernel := c.Kernel != "" || len(c.Size) > 0 || len(c.Value) > 0 || c.Grouped || c.Flops != "" || c.NoCheck
+	switch {
+	case c.Worker:
+		return nil
+	case c.Suite == "" && len(c.Names) != 1:
+		return errors.New("name one kernel, or give --suite")
+	case c.Suite != "" && oneKernel:
+		return errors.New("--kernel, --size, --value, --grouped, --flops and --no-check are for one kernel, not for --suite")
+	case c.Timeout <= 0:
+		return errors.New("--timeout must be positive")
+	}
+	for name, layout := range c.Layout {
+		switch l := tilec.Layout(layout); {
+		case l != tilec.RowMajor && l != tilec.ColumnMajor && l != tilec.Packed:
+			return fmt.Errorf("--layout %s=%s: the layouts are row, col and packed", name, layout)
+		case l != tilec.Packed && c.Suite != "":
+			return fmt.Errorf("--layout %s=%s: a suite's cases give their own layouts", name, layout)
+		}
+	}
+	for _, try := range c.Try {
+		if _, err := c.options(tilec.Options{}, try); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Run runs the command.
+func (c *Command) Run(ctx context.Context) error {
+	if c.Worker {
+		return serve(ctx, os.Stdin, os.Stdout)
+	}
+	return c.run(ctx, os.Stdout, os.Stderr)
+}
+
+func (c *Command) run(ctx context.Context, stdout, stderr io.Writer) error {
+	ids, err := c.ids()
+	if err != nil {
+		return err
+	}
+	peers, err := readPeers(c.Peers)
+	if err != nil {
+		return err
+	}
+	report := newReport(c, ids, peers, stdout, stderr)
+	if err := c.supervise(ctx, ids, report, stderr); err != nil {
+		return err
+	}
+	return report.finish()
+}
+
+// ids names the problems to be timed.
+func (c *Command) ids() ([]string, error) {
+	if c.Suite == "" {
+		return c.Names, nil
+	}
+	cases, err := readSuite(c.Suite, c.Names)
+	var ids []string
+	for _, selected := range cases {
+		ids = append(ids, selected.id)
+	}
+	return ids, err
+}
+
+func (c *Command) tries() []string {
+	if len(c.Try) == 0 {
+		return []string{""}
+	}
+	return c.Try
+}
+
+// options lays the command's settings over a problem's, and a try's over both.
+func (c *Command) options(base tilec.Options, try string) (tilec.Options, error) {
+	options := base
+	options.Kernel, options.Schedule, options.Grouped = c.Kernel, c.Schedule, base.Grouped || c.Grouped
+	options.Set, options.Layouts = map[string]string{}, map[string]tilec.Layout{}
+	maps.Copy(options.Set, base.Set)
+	maps.Copy(options.Set, c.Set)
+	for name, layout := range c.Layout {
+		options.Layouts[name] = tilec.Layout(layout)
+	}
+	for setting := range strings.FieldsSeq(try) {
+		switch key, value, _ := strings.Cut(setting, "="); {
+		case key == "" || value == "":
+			return options, fmt.Errorf("--try %q: %q is not KEY=VALUE", try, setting)
+		case key == "schedule":
+			options.Schedule = value
+		default:
+			options.Set[key] = value
+		}
+	}
+	return options, nil
+}

@@ -1,0 +1,86 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+
+	"tilec"
+)
+
+// A kernel that faults or hangs spoils its whole process's use of the GPU. So a worker
+// process does the work, and a new one takes over from the next measurement.
+
+// job is what a worker reads from its standard input.
+type job struct {
+	Command *Command
+	First   int // counting each try of each problem
+}
+
+// message is a line of a worker's standard output. One field is set.
+type message struct {
+	Device *tilec.DeviceInfo `json:",omitempty"`
+	Note   string            `json:",omitempty"`
+	Result *result           `json:",omitempty"`
+	Fatal  string            `json:",omitempty"`
+}
+
+func (c *Command) supervise(ctx context.Context, ids []string, report *report, stderr io.Writer) error {
+	tries := c.tries()
+	for total := len(ids) * len(tries); len(report.results) < total; {
+		first := len(report.results)
+		crash, err := runWorker(ctx, job{c, first}, report, stderr)
+		if err != nil {
+			return err
+		}
+		// A worker that gives up on its device has said why; one that crashed has not.
+		if next := len(report.results); next < total && (crash != nil || next == first) {
+			report.add(result{ID: ids[next/len(tries)], Try: tries[next%len(tries)], Failure: fmt.Sprintf("its process ended: %v", crash)})
+		}
+	}
+	return nil
+}
+
+// runWorker passes on what one worker says. Only err ends the command.
+func runWorker(ctx context.Context, work job, report *report, stderr io.Writer) (crash, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	input, err := json.Marshal(work)
+	if err != nil {
+		return nil, err
+	}
+	worker := exec.CommandContext(ctx, self, "bench", "--worker")
+	worker.Stdin, worker.Stderr = bytes.NewReader(input), stderr
+	output, err := worker.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := worker.Start(); err != nil {
+		return nil, err
+	}
+	for decoder := json.NewDecoder(output); ; {
+		var m message
+		if decoder.Decode(&m) != nil {
+			break
+		}
+		switch {
+		case m.Device != nil:
+			report.begin(*m.Device)
+		case m.Note != "":
+			report.note(m.Note)
+		case m.Result != nil:
+			report.add(*m.Result)
+		default:
+			err = errors.New(m.Fatal)
+		}
+	}
+	_ = output.Close()
+	return worker.Wait(), errors.Join(err, ctx.Err())
+}
