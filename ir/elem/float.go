@@ -44,9 +44,9 @@ func (t Type) Max() float64 {
 	case t == Bool:
 		return 1
 	case t.IsSigned():
-		return math.Ldexp(1, t.Bits()-1) - 1
+		return power(t.Bits()-1) - 1
 	}
-	return math.Ldexp(1, t.Bits()) - 1
+	return power(t.Bits()) - 1
 }
 
 // Min is the lowest finite value.
@@ -57,7 +57,7 @@ func (t Type) Min() float64 {
 	case t.IsFloat():
 		return -t.Max()
 	case t.IsSigned():
-		return -math.Ldexp(1, t.Bits()-1)
+		return -power(t.Bits() - 1)
 	}
 	return 0
 }
@@ -84,7 +84,7 @@ func (t Type) Decode(bits uint64) float64 {
 	case t == F8E8M0 && bits == 0xFF:
 		return math.NaN()
 	case t == F8E8M0:
-		return math.Ldexp(1, int(bits)-127)
+		return power(int(bits) - 127)
 	}
 	f := formats[t]
 	signBit := uint64(1) << (t.Bits() - 1)
@@ -96,9 +96,9 @@ func (t Type) Decode(bits uint64) float64 {
 	case code > uint64(f.MaxCode), f.Specials == NegZeroIsNaN && bits == signBit:
 		return math.NaN()
 	case exponent == 0:
-		value = math.Ldexp(float64(fraction), 1-f.Bias-f.Mantissa)
+		value = float64(fraction) * power(1-f.Bias-f.Mantissa)
 	default:
-		value = math.Ldexp(float64(fraction|1<<f.Mantissa), exponent-f.Bias-f.Mantissa)
+		value = float64(fraction|1<<f.Mantissa) * power(exponent-f.Bias-f.Mantissa)
 	}
 	if bits&signBit != 0 {
 		return -value
@@ -139,12 +139,9 @@ func encodeExponent(x float64) uint64 {
 func (t Type) encodeSigned(x float64) uint64 {
 	f := formats[t]
 	magnitude := min(math.Abs(x), 0x1p200)
-	exponent := 1 - f.Bias
-	if magnitude != 0 {
-		exponent = max(exponent, math.Ilogb(magnitude))
-	}
+	exponent := max(1-f.Bias, int(math.Float64bits(magnitude)>>52)-1023)
 	// A carry out of the rounded mantissa moves into the exponent, as it should.
-	code := uint64(math.RoundToEven(math.Ldexp(magnitude, f.Mantissa-exponent))) + uint64(exponent+f.Bias-1)<<f.Mantissa
+	code := uint64(math.RoundToEven(magnitude*power(f.Mantissa-exponent))) + uint64(exponent+f.Bias-1)<<f.Mantissa
 	limit := uint64(f.MaxCode)
 	if t.Bits() == 16 {
 		limit++ // infinity
@@ -155,3 +152,6 @@ func (t Type) encodeSigned(x float64) uint64 {
 	}
 	return code
 }
+
+// power returns 2ⁿ for a normal exponent, at a small part of the cost of math.Ldexp.
+func power(n int) float64 { return math.Float64frombits(uint64(n+1023) << 52) }
