@@ -35,9 +35,21 @@ type report struct {
 	failures int // counts the dropped ones too
 }
 
+// entry is a diagnostic that is already in a report. It may be added to, but unlike an
+// error it needs no handling.
+type entry diag.Diagnostic
+
+func (e *entry) Notef(format string, args ...any) *entry {
+	return (*entry)((*diag.Diagnostic)(e).Notef(format, args...))
+}
+
+func (e *entry) Helpf(format string, args ...any) *entry {
+	return (*entry)((*diag.Diagnostic)(e).Helpf(format, args...))
+}
+
 func (r *report) full() bool { return len(r.mistakes) >= syntax.MaxMistakes }
 
-func (r *report) add(mistake *diag.Diagnostic) *diag.Diagnostic {
+func (r *report) add(mistake *diag.Diagnostic) *entry {
 	r.failures++
 	repeated := slices.ContainsFunc(r.mistakes, func(earlier *diag.Diagnostic) bool {
 		return earlier.Span == mistake.Span && (mistake.Span.Line > 0 || earlier.Message == mistake.Message)
@@ -45,14 +57,14 @@ func (r *report) add(mistake *diag.Diagnostic) *diag.Diagnostic {
 	if !repeated && !r.full() {
 		r.mistakes = append(r.mistakes, mistake)
 	}
-	return mistake
+	return (*entry)(mistake)
 }
 
-func (r *report) errorf(at diag.Span, format string, args ...any) *diag.Diagnostic {
+func (r *report) errorf(at diag.Span, format string, args ...any) *entry {
 	return r.add(diag.Errorf(at, format, args...))
 }
 
-func (r *report) redeclared(at diag.Span, name string, earlier diag.Span) *diag.Diagnostic {
+func (r *report) redeclared(at diag.Span, name string, earlier diag.Span) *entry {
 	return r.errorf(at, "%s is already declared", name).Notef("the first is at %s", earlier)
 }
 

@@ -30,13 +30,12 @@ func (k *Kernel) override(s *ir.Schedule, name, text string) *diag.Diagnostic {
 		return &diag.Diagnostic{Message: "there is no schedule key " + keyName, Help: suggest(keyName, "the keys are", keyNames())}
 	case partial && key.form != numbered:
 		return &diag.Diagnostic{Message: keyName + " is set as a whole", Help: "write " + keyName + "=..."}
-	case partial:
-		text = "(" + entry + ": " + text + ")"
-	case text == "auto" || strings.HasPrefix(text, "("):
-	case key.form == listed || key.form == numbered && strings.Contains(text, ":"):
-		text = "(" + text + ")"
+	case text == "" && key.form != listed:
+		return &diag.Diagnostic{Message: "the value is missing"}
+	case partial && strings.ContainsAny(entry+text, ",:"):
+		return &diag.Diagnostic{Message: "give one value for one axis"}
 	}
-	apply, mistake := k.readEdit(key, text)
+	apply, mistake := k.readEdit(key, asSource(key, entry, partial, text))
 	if mistake != nil {
 		return mistake
 	}
@@ -46,6 +45,9 @@ func (k *Kernel) override(s *ir.Schedule, name, text string) *diag.Diagnostic {
 		merged := map[string]int{}
 		maps.Copy(merged, *key.numbers(&before))
 		maps.Copy(merged, *key.numbers(s))
+		if text == "auto" {
+			delete(merged, entry)
+		}
 		*key.numbers(s) = merged
 	}
 	s.Spans = maps.Clone(s.Spans)
@@ -53,10 +55,21 @@ func (k *Kernel) override(s *ir.Schedule, name, text string) *diag.Diagnostic {
 	return nil
 }
 
-func (k *Kernel) readEdit(key *key, text string) (edit, *diag.Diagnostic) {
-	if text == "" {
-		return nil, &diag.Diagnostic{Message: "the value is missing"}
+// asSource writes a value as a schedule would: a shell makes parentheses awkward.
+func asSource(key *key, entry string, partial bool, text string) string {
+	switch {
+	case partial && text == "auto":
+		return "(" + entry + ": 1)" // so that the name is checked
+	case partial:
+		return "(" + entry + ": " + text + ")"
+	case text == "auto" || strings.HasPrefix(text, "("):
+	case key.form == listed || key.form == numbered && strings.Contains(text, ":"):
+		return "(" + text + ")"
 	}
+	return text
+}
+
+func (k *Kernel) readEdit(key *key, text string) (edit, *diag.Diagnostic) {
 	source, mistake := syntax.NewSource("the value", []byte(text))
 	if mistake != nil {
 		return nil, mistake

@@ -56,18 +56,18 @@ func newTranslator(m *module, t *target.Target, r *report) *translator {
 func (t *translator) span(at syntax.Tokens) diag.Span { return t.scope.module.source.Span(at) }
 
 // failf reports a mistake, with the call through which it was reached.
-func (t *translator) failf(at syntax.Tokens, format string, args ...any) *diag.Diagnostic {
-	mistake := diag.Errorf(t.span(at), format, args...)
+func (t *translator) failf(at syntax.Tokens, format string, args ...any) *entry {
 	if t.halted {
-		return mistake
+		return &entry{}
 	}
+	mistake := t.errorf(t.span(at), format, args...)
 	if outermost := t.frame; outermost != nil {
 		for outermost.caller != nil {
 			outermost = outermost.caller
 		}
 		mistake.Notef("reached from the call of %s at %s", outermost.fn.decl.Name.Text, outermost.call)
 	}
-	return t.add(mistake)
+	return mistake
 }
 
 // enter counts one step of work and one level of depth, and reports whether to go on.

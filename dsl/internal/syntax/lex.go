@@ -48,6 +48,8 @@ func (s *Source) scan() (Tokens, *diag.Diagnostic) {
 		switch last := len(tokens) - 1; {
 		case token.EOF():
 			return append(tokens, token), nil
+		case len(tokens) == maxTokens:
+			return nil, diag.Errorf(diag.Span{}, "%s has more than %d names, numbers, symbols and line ends", s.Name, maxTokens)
 		case token.Type == unclosedToken:
 			token.Value = "/*"
 			return nil, diag.Errorf(s.Span(Tokens{token}), "this comment is never closed")
@@ -118,8 +120,8 @@ func (s *Source) checkNesting(tokens Tokens) *diag.Diagnostic {
 		default:
 			run = 0
 		}
-		if depth+run > MaxNesting {
-			return diag.Errorf(s.Span(tokens[i:i+1]), "this is nested more than %d deep", MaxNesting)
+		if depth+run > maxNesting {
+			return diag.Errorf(s.Span(tokens[i:i+1]), "this is nested more than %d deep", maxNesting)
 		}
 	}
 	return nil

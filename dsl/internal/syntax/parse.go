@@ -36,7 +36,7 @@ func (s *Source) Parse() ([]*Decl, []*diag.Diagnostic) {
 		for !tokens[end].EOF() && !startsDecl(tokens, end) {
 			end++
 		}
-		if decl, mistake := parse(s, declParser(), tokens[:end+1]); mistake != nil {
+		if decl, mistake := parse(s, declParser(), tokens[:end+1], "kernel, schedule, fn or import"); mistake != nil {
 			mistakes = append(mistakes, mistake)
 		} else {
 			decls = append(decls, decl)
@@ -64,7 +64,7 @@ func (s *Source) ParseValue() (*Value, *diag.Diagnostic) {
 	if last := len(tokens) - 2; last >= 0 && is(tokens[last], ";") {
 		tokens = slices.Delete(tokens, last, last+1)
 	}
-	return parse(s, valueParser(), tokens)
+	return parse(s, valueParser(), tokens, "a value")
 }
 
 // replay feeds the parser all tokens but the last, which stands for the end.
@@ -79,7 +79,8 @@ func (r *replay) Next() (lexer.Token, error) {
 	return token, nil
 }
 
-func parse[G any](s *Source, parser *participle.Parser[G], tokens Tokens) (*G, *diag.Diagnostic) {
+// parse reads the tokens as one G, which what describes.
+func parse[G any](s *Source, parser *participle.Parser[G], tokens Tokens, what string) (*G, *diag.Diagnostic) {
 	if mistake := s.checkNesting(tokens); mistake != nil {
 		return nil, mistake
 	}
@@ -96,7 +97,7 @@ func parse[G any](s *Source, parser *participle.Parser[G], tokens Tokens) (*G, *
 	if !errors.As(err, &unexpected) {
 		return nil, diag.Errorf(s.Span(tokens[:1]), "%v", err)
 	}
-	return nil, s.explain(tokens, unexpected)
+	return nil, s.explain(tokens, unexpected, what)
 }
 
 // wanted finds the first symbol of the grammar that participle says was to follow.
@@ -108,19 +109,26 @@ var phrases = map[string]string{
 	"Branch": "a condition", "Import": "a file's name in quotes", "Arg": "an argument",
 }
 
-func (s *Source) explain(tokens Tokens, err *participle.UnexpectedTokenError) *diag.Diagnostic {
+func phrase(symbol string) string {
+	switch {
+	case phrases[symbol] != "":
+		return phrases[symbol]
+	case symbol[0] == '"':
+		return symbol
+	}
+	return "a name" // with which all other productions begin
+}
+
+func (s *Source) explain(tokens Tokens, err *participle.UnexpectedTokenError, want string) *diag.Diagnostic {
 	at := max(0, slices.Index(tokens, err.Unexpected))
 	if err.Unexpected.EOF() {
 		at = len(tokens) - 1
 	}
 	found, span := tokens[at], s.Span(tokens[at:at+1])
-	want := "kernel, schedule, fn or import"
 	if match := wanted.FindStringSubmatch(err.Message()); match != nil {
-		if want = phrases[match[1]]; want == "" && match[1][0] == '"' {
-			want = match[1]
-		} else if want == "" {
-			want = "a name" // with which all other productions begin
-		}
+		want = phrase(match[1])
+	} else if at > 0 {
+		want = "nothing more"
 	}
 	opener := unclosed(tokens[:at])
 	switch {
@@ -134,9 +142,9 @@ func (s *Source) explain(tokens Tokens, err *participle.UnexpectedTokenError) *d
 	mistake := diag.Errorf(span, "expected %s, found %s", want, describe(tokens[at:]))
 	switch {
 	case found.Type == keywordToken && want == "a name":
-		mistake.Notef("%s is a reserved word", found.Value)
+		return mistake.Notef("%s is a reserved word", found.Value)
 	case found.Type == newlineToken && opener != nil && !is(opener[0], "{"):
-		mistake.Helpf("close the %q of line %d, or end this line with a comma or an operator", opener[0].Value, opener[0].Pos.Line)
+		return mistake.Helpf("close the %q of line %d, or end this line with a comma or an operator", opener[0].Value, opener[0].Pos.Line)
 	case found.Type == identToken && at > 0 && tokens[at-1].Type == identToken && at > 1 && is(tokens[at-2], ";", "{"):
 		mistake.Span = s.Span(tokens[at-1 : at])
 		mistake.Message = tokens[at-1].Value + " does not begin a statement"

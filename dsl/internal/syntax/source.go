@@ -12,8 +12,9 @@ import (
 
 // Limits on a source file, far above real use.
 const (
-	MaxBytes   = 256 << 10
-	MaxNesting = 100
+	maxBytes   = 256 << 10
+	maxTokens  = 40_000
+	maxNesting = 100
 )
 
 // Tokens is a stretch of source that is never empty. Every node of the tree has one.
@@ -28,8 +29,8 @@ type Source struct {
 
 // NewSource takes a file as it was saved.
 func NewSource(name string, src []byte) (*Source, *diag.Diagnostic) {
-	if len(src) > MaxBytes {
-		return nil, diag.Errorf(diag.Span{}, "%s has %d bytes; a source file may have at most %d", name, len(src), MaxBytes)
+	if len(src) > maxBytes {
+		return nil, diag.Errorf(diag.Span{}, "%s has %d bytes; a source file may have at most %d", name, len(src), maxBytes)
 	}
 	text := strings.ReplaceAll(strings.TrimPrefix(string(src), "\uFEFF"), "\r\n", "\n")
 	return &Source{Name: name, text: text, lines: strings.Split(text, "\n")}, nil

@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -14,21 +15,27 @@ func Suggest(word string, candidates []string) string {
 	if length > longestWord {
 		return ""
 	}
-	// Twice the distance, and one more for other capitals. Two letters that changed places
-	// are at distance 2, which words of four letters and more may have.
-	best, bestScore := "", 2*min(length/2, 2+length/10)+2
+	best, fewest := "", min(length/2, 2)
 	for _, candidate := range candidates {
 		if candidate == word || len(candidate) > 4*longestWord {
 			continue
 		}
-		folded := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate))
-		score := 2*folded + min(1, levenshtein.ComputeDistance(word, candidate)-folded)
-		if score < bestScore || score == bestScore && best != "" && candidate < best {
-			best, bestScore = candidate, score
+		count := slips(strings.ToLower(word), strings.ToLower(candidate))
+		if count < fewest || count == fewest && (best == "" || candidate < best) {
+			best, fewest = candidate, count
 		}
 	}
 	if best == "" {
 		return ""
 	}
 	return "did you mean " + best + "?"
+}
+
+// slips is the edit distance, except that two letters which changed places count as one.
+func slips(a, b string) int {
+	distance := levenshtein.ComputeDistance(a, b)
+	if distance == 2 && slices.Equal(slices.Sorted(slices.Values([]rune(a))), slices.Sorted(slices.Values([]rune(b)))) {
+		return 1
+	}
+	return distance
 }

@@ -1,0 +1,119 @@
+package dsl_test
+
+import (
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"tilec/dsl"
+	"tilec/ir"
+)
+
+func seeds(t testing.TB) []string {
+	all := []string{readFile(t, "testdata/messy.tile"), smallGemm + everyKey, parametric}
+	for _, src := range shippedSources(t) {
+		all = append(all, src)
+	}
+	for _, marked := range markedSources(t) {
+		src, _ := unmark(marked)
+		all = append(all, src)
+	}
+	slices.Sort(all)
+	return all
+}
+
+func FuzzSource(f *testing.F) {
+	for _, src := range seeds(f) {
+		f.Add(src)
+	}
+	f.Fuzz(exercise)
+}
+
+// TestMutations changes whole tokens, which reaches the checker more often than bytes do.
+func TestMutations(t *testing.T) {
+	token := regexp.MustCompile(`\w+|\.\.|->|[-+=<>!]=|//|/\*|\*/|\n|[^\w\s]| +`)
+	random, all := rand.New(rand.NewPCG(3, 4)), seeds(t)
+	for range 3000 {
+		tokens := token.FindAllString(all[random.IntN(len(all))], -1)
+		i, other := random.IntN(len(tokens)), tokens[random.IntN(len(tokens))]
+		switch random.IntN(4) {
+		case 0:
+			tokens[i] = ""
+		case 1:
+			tokens[i] += []string{"\n", " /* c */ ", " // c\n", ";", " /*\n*/ "}[random.IntN(5)]
+		default:
+			tokens[i] = other
+		}
+		exercise(t, strings.Join(tokens, ""))
+	}
+}
+
+// exercise holds any source to this: there is no panic, what is accepted is well formed,
+// and formatting is idempotent and changes no meaning.
+func exercise(t *testing.T, src string) {
+	before := translations(t, src)
+	once, err := dsl.Format("test.tile", []byte(src))
+	if err != nil {
+		return
+	}
+	twice, err := dsl.Format("test.tile", once)
+	require.NoError(t, err, src)
+	require.Equal(t, string(once), string(twice), src)
+	require.Equal(t, before, translations(t, string(once)), src)
+	require.Equal(t, strings.Count(src, "/"), strings.Count(string(once), "/"), "a comment was lost:\n%s", src)
+}
+
+func translations(t *testing.T, src string) (texts []string) {
+	file, err := dsl.ParseWithImports("test.tile", []byte(src), importLibrary)
+	if err != nil {
+		require.NotEmpty(t, err.Error())
+		return nil
+	}
+	if err := file.Check(nil, gfx942); err != nil {
+		require.NotEmpty(t, err.Error())
+	}
+	for _, kernel := range file.Kernels {
+		texts = append(texts, kernel.Name)
+		if instance, err := kernel.Instantiate(nil, gfx942); err == nil {
+			requireWellFormed(t, instance, src)
+			texts = append(texts, instance.String())
+		}
+		all, _ := kernel.Schedules(nil, gfx942)
+		for _, s := range all {
+			texts = append(texts, kernel.FormatSchedule(s.Default(), s.Targets, s.When))
+		}
+	}
+	return texts
+}
+
+// requireWellFormed checks that operands come before their uses, in the types that the IR asks for.
+func requireWellFormed(t *testing.T, kernel *ir.Kernel, src string) {
+	seen := map[*ir.Op]bool{}
+	kernel.Body.Walk(func(op *ir.Op) {
+		for _, arg := range op.Args {
+			require.True(t, seen[arg], src)
+		}
+		switch op.Code {
+		case ir.Declare, ir.Set:
+			require.Equal(t, op.Var.Type, op.Args[0].Type, src)
+			require.True(t, op.Var.Axes.Covers(op.Args[0].Axes), src)
+		case ir.Store, ir.Atomic:
+			require.Equal(t, op.Arg.Type, op.Args[len(op.Arg.Shape)].Type, src)
+		case ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Min, ir.Max:
+			require.Equal(t, op.Type, op.Args[0].Type, src)
+			require.Equal(t, op.Type, op.Args[1].Type, src)
+		}
+		seen[op] = true
+	})
+}
+
+func BenchmarkParseAndInstantiate(b *testing.B) {
+	src := readFile(b, "../examples/gemm_bquant.tile")
+	for b.Loop() {
+		instantiate(b, src, nil)
+	}
+}

@@ -1,0 +1,84 @@
+package stdlib_test
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tilec/dsl"
+	"tilec/stdlib"
+)
+
+// signatures is a promise: callers bind parameters and arguments by these names.
+var signatures = map[string]string{
+	"gemm": "<TA = f16, TB = f16, TC = f16>(a: TA[M, K], b: TB[N, K]) -> (c: TC[M, N])",
+	"gemm_aquant": "<TA = f8, TB = f8, TS = f32, TC = f16, GM = 1, GK = 128>" +
+		"(a: TA[M, K], aq: TS[cdiv(M, GM), cdiv(K, GK)], b: TB[N, K]) -> (c: TC[M, N])",
+	"gemm_bquant": "<TA = f8, TB = f8, TS = f32, TC = f16, GN = 1, GK = 128>" +
+		"(a: TA[M, K], b: TB[N, K], bq: TS[cdiv(N, GN), cdiv(K, GK)]) -> (c: TC[M, N])",
+	"gemm_abquant": "<TA = f8, TB = f8, TSA = f32, TSB = f32, TC = f16, GM = 1, GN = 1, GK = 128>" +
+		"(a: TA[M, K], aq: TSA[cdiv(M, GM), cdiv(K, GK)], b: TB[N, K], bq: TSB[cdiv(N, GN), cdiv(K, GK)]) -> (c: TC[M, N])",
+	"gemm_rowcol":  "<TA = f8, TB = f8, TC = f16>(a: TA[M, K], aq: f32[M], b: TB[N, K], bq: f32[N]) -> (c: TC[M, N])",
+	"gemm_tensor":  "<TA = f8, TB = f8, TC = f16>(a: TA[M, K], aq: f32, b: TB[N, K], bq: f32) -> (c: TC[M, N])",
+	"gemm_w4":      "<T = f16, GK = 128>(a: T[M, K], b: u4[N, K], bq: T[N, cdiv(K, GK)], bz: u8[N, cdiv(K, GK)]) -> (c: T[M, N])",
+	"gemm_requant": "<ROUND = 0>(a: i8[M, K], b: i8[N, K], scale: f32) -> (e: i8[M, N])",
+	"cgemm":        "<T = f16>(a_re: T[M, K], a_im: T[M, K], b_re: T[N, K], b_im: T[N, K]) -> (c_re: T[M, N], c_im: T[M, N])",
+	"convert":      "<TX = f16, TY = f32>(x: TX[N]) -> (y: TY[N])",
+	"transpose":    "<T = f16>(x: T[N, C, D, H, W]) -> (y: T[N, D, H, W, C])",
+	"moe_gemm":     "<T = bf16>(a: T[R, K], rows: i32[G + 1], b: T[G, N, K]) -> (c: T[R, N])",
+	"quantize":     "<TX = bf16, TQ = f8, GK = 128>(x: TX[M, K]) -> (q: TQ[M, K], scale: f32[M, cdiv(K, GK)])",
+}
+
+func kernel(t *testing.T, name string) *dsl.Kernel {
+	src, ok := stdlib.Source(name)
+	require.True(t, ok, name)
+	file, err := dsl.Parse(name, src)
+	require.NoError(t, err)
+	k, err := file.Kernel("")
+	require.NoError(t, err)
+	return k
+}
+
+func TestSignatures(t *testing.T) {
+	assert.Equal(t, slices.Sorted(maps.Keys(signatures)), stdlib.Names())
+	for name, want := range signatures {
+		assert.Equal(t, name+want, kernel(t, name).Signature())
+	}
+}
+
+func TestEveryTypeParameterTakesEveryNumber(t *testing.T) {
+	for _, name := range stdlib.Names() {
+		k := kernel(t, name)
+		for _, typ := range []string{"f32", "f16", "bf16", "f8", "bf8", "f4e2m1", "f8e8m0", "i32", "i8", "u8", "i4", "u4"} {
+			all := map[string]string{}
+			for _, param := range k.Params {
+				if param.IsType {
+					all[param.Name] = typ
+					_, err := k.Instantiate(map[string]string{param.Name: typ}, nil)
+					assert.NoError(t, err, "%s with %s = %s", name, param.Name, typ)
+				}
+			}
+			_, err := k.Instantiate(all, nil)
+			assert.NoError(t, err, "%s with %v", name, all)
+		}
+	}
+}
+
+func TestGroupsMustNotBeEmpty(t *testing.T) {
+	for _, name := range []string{"gemm_aquant", "gemm_bquant", "gemm_abquant", "gemm_w4", "quantize"} {
+		_, err := kernel(t, name).Instantiate(map[string]string{"GK": "0"}, nil)
+		assert.ErrorContains(t, err, "GK = 0", name)
+	}
+}
+
+func TestUnknownNames(t *testing.T) {
+	for _, name := range []string{"", "gemm.tile", "lib/activations", "activations"} {
+		_, ok := stdlib.Source(name)
+		assert.False(t, ok, name)
+	}
+	_, ok := stdlib.Library("../gemm")
+	assert.False(t, ok)
+}
