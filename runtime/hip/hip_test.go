@@ -55,10 +55,10 @@ func TestRealRuntimeWithoutGPU(t *testing.T) {
 	if _, err := system(); err != nil {
 		t.Skip(err)
 	}
-	if _, err := os.Stat("/dev/kfd"); err == nil {
+	devices, err := Devices()
+	if len(devices) > 0 {
 		t.Skip("this test needs a machine with no AMD GPU")
 	}
-	_, err := Devices()
 	assert.EqualError(t, err, "the driver is installed but finds no GPU")
 	_, err = Open(0)
 	assert.EqualError(t, err, "the driver is installed but finds no GPU")

@@ -22,7 +22,7 @@ type Command struct {
 	Suite     string        `placeholder:"CSV" help:"Time the cases of this file."`
 	Peers     string        `placeholder:"JSONL" help:"Compare with the best exact peer of each case in this file."`
 	Device    string        `placeholder:"DEVICE" help:"Where to run: hip:0, cuda:0, emu:gfx942 or interp. By default the first GPU."`
-	Try       []string      `sep:"none" placeholder:"'KEY=VALUE ...'" help:"Time these settings, such as 'block.m=128 buffers=4' or 'schedule=NAME'. Repeat it to compare several on the same data; '' is the compiler's choice."`
+	Try       []string      `sep:"none" placeholder:"'KEY=VALUE ...'" help:"Time these settings, such as 'block.m=128 buffers=4' or 'schedule=NAME'. Repeat it to compare several on the same data; an empty one is the compiler's choice."`
 	Sustained bool          `help:"Also time two seconds of continuous load."`
 	JSON      bool          `name:"json" help:"Print one JSON line for each result."`
 	Timeout   time.Duration `default:"20s" help:"Give up on a kernel that keeps a GPU busy for this long."`

@@ -50,7 +50,7 @@ func (w *worker) kernelProblem() (*problem, error) {
 func (w *worker) makeUp(p *problem, a tilec.Argument) (any, error) {
 	given, isGiven := w.Value[a.Name]
 	if a.Read && !isGiven && (operands(a.Type) == nil || a.Shape == nil && !a.Type.IsFloat()) {
-		return nil, fmt.Errorf("the time may depend on %s, so it is not made up; give it with --value %s=N,...", a.Name, a.Name)
+		return nil, fmt.Errorf("the time may depend on %s, so it is not made up; give it with --value %s=NUMBERS", a.Name, a.Name)
 	}
 	var values []float64
 	for field := range strings.FieldsSeq(strings.ReplaceAll(given, ",", " ")) {
