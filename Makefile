@@ -2,7 +2,9 @@ export CGO_ENABLED = 0
 
 SIZES    = --size M=256 --size N=256 --size K=1024
 SUITE    = ../shared/bench/cases.csv
-PLATFORM = $(shell go env GOOS)-$(shell go env GOARCH)
+GOOS    ?= $(shell go env GOOS)
+GOARCH  ?= $(shell go env GOARCH)
+PLATFORM = $(GOOS)-$(GOARCH)
 
 .PHONY: tilec llvm run test lint conformance bench dist clean
 
