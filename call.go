@@ -47,7 +47,7 @@ func (k *Kernel) bind(ctx context.Context, d *Device, workspace *Tensor, groups 
 	if err != nil {
 		return nil, err
 	}
-	c := &Call{kernel: k, resolved: r, plan: r.plan(nil), own: new(memory)}
+	c := &Call{kernel: k, resolved: r, plan: r.plan(nil), work: work{groups: r.groups}, own: new(memory)}
 	var executable *launch.Executable
 	if r.choice != nil {
 		if executable, err = r.load(ctx); err != nil {
@@ -124,7 +124,7 @@ func (c *Call) prepare(executable *launch.Executable, workspace *Tensor) (err er
 	}
 	switch {
 	case executable == nil:
-		c.work.interpreted = r.interpreted()
+		c.work.interpreted = r.instance.Kernel
 	case c.kernel.options.Grouped:
 		c.work.ready, err = executable.Grouped(r.values(), at)
 	default:

@@ -2,7 +2,6 @@ package tilec
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,10 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"tilec/internal/cache"
 	"tilec/internal/hostdev"
 	"tilec/ir/target"
-	"tilec/lower/toolchain"
 	"tilec/runtime"
 	"tilec/runtime/cuda"
 	"tilec/runtime/emu"
@@ -60,6 +57,7 @@ type Device struct {
 	target *target.Target
 	stream *Stream
 	closed atomic.Bool
+	checks bool // it is the emulator, with its checks on
 
 	code codeCache
 	warm warmCache
@@ -132,46 +130,6 @@ func Open(name string) (*Device, error) {
 	return nil, fmt.Errorf("%q is not a device; devices are named hip:0, cuda:0, emu:%s and interp", name, DefaultTarget)
 }
 
-// EmulatorOptions changes how the emulator runs.
-type EmulatorOptions struct {
-	// Check fails a launch that hardware would get wrong only sometimes, and counts bank conflicts.
-	Check bool
-	// Seed, unless 0, shuffles the order in which workgroups start.
-	Seed uint64
-}
-
-// OpenEmulator opens the emulator of an AMD target, or with "" of the default one.
-func OpenEmulator(targetName string, options EmulatorOptions) (*Device, error) {
-	t, err := target.Lookup(cmp.Or(targetName, DefaultTarget))
-	if err != nil {
-		return nil, err
-	}
-	raw, err := emu.Open(t.Name, emu.Options{
-		Check: options.Check, Seed: options.Seed,
-		Disassemble: func(object []byte) (string, error) { return disassemble(t, object) },
-	})
-	if err != nil {
-		return nil, err
-	}
-	return newDevice(raw)
-}
-
-func disassemble(t *target.Target, object []byte) (string, error) {
-	disk, key := cache.Default(), cache.NewKey("disassembly 1", toolchain.Identity(), string(object))
-	if text, ok := disk.Get(key); ok {
-		return string(text), nil
-	}
-	llvm, err := toolchain.Find(context.Background(), t)
-	if err != nil {
-		return "", err
-	}
-	text, err := llvm.Disassemble(context.Background(), object)
-	if err == nil {
-		disk.Put(key, []byte(text))
-	}
-	return text, err
-}
-
 func newDevice(raw runtime.Device) (*Device, error) {
 	t, err := target.Lookup(raw.Info().Target)
 	if err != nil {
@@ -232,7 +190,3 @@ func (d *Device) disown(resource any) error {
 	}
 	return release()
 }
-
-// CheckReport says what the emulator's checks found in the last launch, with its bank
-// conflicts. It is empty unless EmulatorOptions.Check is set.
-func (d *Device) CheckReport() string { return "" }

@@ -82,14 +82,14 @@ func (k *Kernel) warmUp(ctx context.Context, d *Device, args Args) (*warmLaunch,
 	if err != nil {
 		return nil, err
 	}
-	w := &warmLaunch{binding: r.groups[0], sizes: map[string]bind.Number{}}
+	w := &warmLaunch{work: work{groups: r.groups}, binding: r.groups[0], sizes: map[string]bind.Number{}}
 	for name := range w.binding.Sizes {
 		if number, ok := bind.NumberOf(args[name]); ok {
 			w.sizes[name] = number
 		}
 	}
 	if r.choice == nil {
-		w.work.interpreted = r.interpreted()
+		w.work.interpreted = r.instance.Kernel
 		return w, nil
 	}
 	executable, err := r.load(ctx)

@@ -9,7 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tilec/internal/bind"
 	"tilec/internal/launch"
+	"tilec/ir"
 	"tilec/runtime"
 )
 
@@ -132,7 +134,8 @@ func (s *Stream) Close() error { return s.device.disown(s) }
 // work is one launch, but for the addresses and scalars that it may be given.
 type work struct {
 	ready       *launch.Ready
-	interpreted *interpreted
+	interpreted *ir.Kernel // in its place, on the interpreter
+	groups      []*bind.Binding
 }
 
 // enqueue launches, or while the stream is captured, records. The graph then depends on memories.
@@ -147,7 +150,9 @@ func (s *Stream) enqueue(ctx context.Context, w work, words []int64, memories []
 	case graph != nil:
 		return graph.record(ctx, w, words, memories)
 	case w.interpreted != nil:
-		return w.interpreted.run(ctx, words)
+		return s.device.interpret(ctx, w, words)
+	case s.device.checks:
+		ctx = withTensors(ctx, w.groups, words)
 	}
 	return w.ready.Launch(ctx, s.queue, words)
 }

@@ -15,28 +15,17 @@ import (
 	"tilec/runtime"
 )
 
-// interpreted is a launch on the interpreter.
-type interpreted struct {
-	device *Device
-	kernel *ir.Kernel
-	groups []*bind.Binding
-}
-
-func (r *resolved) interpreted() *interpreted {
-	return &interpreted{device: r.device, kernel: r.instance.Kernel, groups: r.groups}
-}
-
-func (in *interpreted) run(ctx context.Context, words []int64) error {
-	for _, binding := range in.groups {
+func (d *Device) interpret(ctx context.Context, w work, words []int64) error {
+	for _, binding := range w.groups {
 		at := words
 		if at == nil {
 			at = binding.Words()
 		}
-		arguments, err := hostArguments(binding, at, in.device.host.Memory)
+		arguments, err := hostArguments(binding, at, d.host.Memory)
 		if err != nil {
 			return err
 		}
-		if err := interp.Run(ctx, in.kernel, arguments, interp.Options{}); err != nil {
+		if err := interp.Run(ctx, w.interpreted, arguments, interp.Options{}); err != nil {
 			return err
 		}
 	}
@@ -61,13 +50,17 @@ func hostArguments(binding *bind.Binding, words []int64, fetch func(runtime.Poin
 			strided.Copy(unpacked, view.Dense(), data, view)
 			data, view = unpacked, view.Dense()
 		}
-		tensor := interp.Tensor{Data: data}
-		for _, stride := range view.Strides {
-			tensor.Strides = append(tensor.Strides, int64(stride))
-		}
-		arguments.Tensors[arg.Name] = tensor
+		arguments.Tensors[arg.Name] = interp.Tensor{Data: data, Strides: int64s(view.Strides)}
 	}
 	return arguments, nil
+}
+
+func int64s(numbers []int) []int64 {
+	wide := make([]int64, len(numbers))
+	for i, n := range numbers {
+		wide[i] = int64(n)
+	}
+	return wide
 }
 
 // Verify poisons the outputs, launches on the default stream, and compares with the

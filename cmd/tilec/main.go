@@ -15,6 +15,8 @@ import (
 	"github.com/alecthomas/kong"
 
 	"tilec"
+	"tilec/cmd/tilec/internal/bench"
+	"tilec/cmd/tilec/internal/profile"
 )
 
 const description = `Compiles kernels in the tile language for AMD and NVIDIA GPUs, and runs them.
@@ -29,6 +31,8 @@ type commands struct {
 	Build   buildCommand   `cmd:"" help:"Compile a kernel to a code object and its manifest."`
 	Run     runCommand     `cmd:"" help:"Run a kernel on tensors from files, or on random ones."`
 	Check   checkCommand   `cmd:"" help:"Report the mistakes in kernels and schedules, without LLVM."`
+	Bench   bench.Command  `cmd:"" help:"Check and time a kernel, or a suite of cases."`
+	Profile struct{}       `cmd:"" help:"Take the arguments of Composable Kernel's programs, and answer as they do."`
 	Fmt     fmtCommand     `cmd:"" help:"Lay out source in the standard way."`
 	List    listCommand    `cmd:"" help:"List the stdlib's kernels."`
 	Devices devicesCommand `cmd:"" help:"List the devices."`
@@ -60,14 +64,17 @@ func main() {
 
 // execute returns the exit status: 0 on success, 1 on a failure, 2 on wrong usage.
 func execute(ctx context.Context, args []string, c console) int {
+	if len(args) > 0 && args[0] == "help" {
+		args = append(args[1:], "--help")
+	}
+	if len(args) > 0 && args[0] == "profile" {
+		return profile.Main(ctx, args[1:], c.out, c.err)
+	}
 	parser := kong.Must(new(commands),
 		kong.Name("tilec"), kong.Description(description), kong.Writers(c.out, c.err),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.Vars{"target": tilec.DefaultTarget, "targets": strings.Join(tilec.Targets(), ", ")},
 		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(c))
-	if len(args) > 0 && args[0] == "help" {
-		args = append(args[1:], "--help")
-	}
 	parsed, err := parser.Parse(args)
 	if err != nil {
 		c.warnf("tilec: %v\nRun \"tilec --help\" for usage.\n", err)

@@ -116,7 +116,7 @@ func (r *runCommand) report(c console, device *tilec.Device, outputs []output, v
 		c.printf("  %s: %s%s\n", o.name, o.tensor, start)
 	}
 	if r.Check {
-		c.printf("checked: %s\n", indented(device.CheckReport()))
+		c.printf("checked: no findings; %s\n", indented(device.BankConflicts()))
 	}
 	if r.Verify {
 		c.printf("verified against the interpreter\n  %s\n", strings.Join(verdict, "\n  "))

@@ -170,10 +170,10 @@ func HoldsNibbles(tensor, argument elem.Type) bool {
 }
 
 // Nibbles views an integer tensor's bytes as 4-bit elements, and returns the dimension
-// that they pack along.
+// that they pack along: the last, wherever it could be.
 func Nibbles(words strided.View, t elem.Type) (strided.View, int, bool) {
 	inner, perWord := words.Contiguous(), words.Type.Bits()/4
-	if last := len(words.Shape) - 1; inner < 0 && last >= 0 && (words.Packed || words.Shape[last] <= 1) {
+	if last := len(words.Shape) - 1; last >= 0 && (words.Packed || words.Strides[last] == 1 || inner < 0 && words.Shape[last] <= 1) {
 		inner = last
 	}
 	if inner < 0 {

@@ -1,0 +1,73 @@
+package tests
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"tilec"
+	"tilec/internal/testenv"
+	"tilec/runtime/tensorfile"
+)
+
+// casesFolder is in TILEC_SHARED if that is set.
+func casesFolder(t *testing.T) string {
+	if shared := os.Getenv("TILEC_SHARED"); shared != "" {
+		return filepath.Join(shared, "cases")
+	}
+	return testenv.Shared(t, "cases")
+}
+
+func TestCases(t *testing.T) {
+	paths := must(filepath.Glob(filepath.Join(casesFolder(t), "*.safetensors")))
+	require.NotEmpty(t, paths)
+	onEach(t, func(r rig) {
+		for _, path := range paths {
+			r.each(strings.TrimSuffix(filepath.Base(path), ".safetensors"), func(r rig) { r.runCase(path) })
+		}
+	})
+}
+
+func (r rig) runCase(path string) {
+	file := ok(tensorfile.Open(path))(r)
+	defer func() { require.NoError(r, file.Close()) }()
+	k := r.load(file.Metadata["kernel"], file.Metadata["set"])
+	args, wanted := tilec.Args{}, map[string]*tilec.Tensor{}
+	for _, entry := range file.Entries {
+		stored := ok(file.Read(entry.Name))(r)
+		tensor := ok(r.device.FromBytes(tilec.Type(stored.Type), stored.Data, stored.Shape...))(r)
+		if name, isResult := strings.CutPrefix(entry.Name, "want."); isResult {
+			wanted[name] = tensor
+		} else if args[name] = tensor; len(stored.Shape) == 0 {
+			args[name] = r.floats(tensor)[0]
+		}
+	}
+	for _, arg := range ok(k.Arguments(r.device, args))(r) {
+		if !arg.Read {
+			args[arg.Name] = r.tensor(arg.Type, nan, arg.Shape...)
+		}
+	}
+	outputs := r.run(k, args)
+	relative, absolute := must(strconv.ParseFloat(file.Metadata["rtol"], 64)), must(strconv.ParseFloat(file.Metadata["atol"], 64))
+	require.Len(r, outputs, len(wanted))
+	for name, want := range wanted {
+		require.Equal(r, want.Shape(), outputs[name].Shape(), name)
+		if relative == 0 {
+			require.Equal(r, want.Type(), outputs[name].Type(), name)
+			absolute = 0
+		}
+		r.near(outputs[name], wide(r.floats(want)), relative, absolute)
+	}
+}
+
+func wide(values []float32) []float64 {
+	converted := make([]float64, len(values))
+	for i, value := range values {
+		converted[i] = float64(value)
+	}
+	return converted
+}
