@@ -2,14 +2,11 @@ package tilec
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"tilec/internal/abi"
 	"tilec/internal/bind"
-	"tilec/internal/cache"
 	"tilec/internal/jit"
 	"tilec/internal/launch"
 	"tilec/ir/target"
@@ -207,14 +204,7 @@ func (k *Kernel) Plan(d *Device, groups ...Args) (Plan, error) {
 	if r.choice == nil {
 		return r.plan(nil), nil
 	}
-	if executable := d.code.find(r.choice.Key); executable != nil {
-		return r.plan(executable.Recipe), nil
-	}
-	variant, err := r.choice.Variant()
-	if err != nil {
-		return Plan{}, err
-	}
-	recipe, err := launch.NewRecipe(r.signature, variant)
+	recipe, err := r.recipe()
 	if err != nil {
 		return Plan{}, err
 	}
@@ -226,52 +216,4 @@ func (r *resolved) plan(recipe *launch.Recipe) Plan {
 		return Plan{Variant: r.signature.Kernel + " as written"}
 	}
 	return Plan{Variant: r.choice.Name, Schedule: r.choice.Schedule, Workspace: int(recipe.WorkspaceBytes(r.values()))}
-}
-
-// codeCache holds what is loaded on a device.
-type codeCache struct {
-	mu          sync.Mutex
-	modules     map[string]runtime.Module // by digest
-	executables map[cache.Key]*launch.Executable
-}
-
-func (c *codeCache) find(key cache.Key) *launch.Executable {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.executables[key]
-}
-
-// load returns the chosen variant on its device, compiling it if no cache has it.
-func (r *resolved) load(ctx context.Context) (*launch.Executable, error) {
-	d, c := r.device, &r.device.code
-	if executable := c.find(r.choice.Key); executable != nil {
-		return executable, nil
-	}
-	code, err := r.choice.Code(ctx)
-	if err != nil {
-		return nil, err
-	}
-	recipe, err := launch.NewRecipe(r.signature, code.Variants[0])
-	if err != nil {
-		return nil, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.modules == nil {
-		c.modules, c.executables = map[string]runtime.Module{}, map[cache.Key]*launch.Executable{}
-	}
-	digest := runtime.Digest(code.Object)
-	if c.modules[digest] == nil {
-		module, err := d.raw.Load(code.Object)
-		if err != nil {
-			return nil, err
-		}
-		d.own(digest, module.Close)
-		c.modules[digest] = module
-	}
-	executable, err := launch.Load(d.raw, c.modules[digest], recipe)
-	if err == nil {
-		c.executables[r.choice.Key] = executable
-	}
-	return executable, err
 }

@@ -93,3 +93,12 @@ func (b *Buffer) Element(coordinates []int) int {
 	panel := b.Panel()
 	return (coordinates[0]/panel*b.Rows()+row)*panel + coordinates[0]%panel
 }
+
+// Width is how many elements a thread reads or writes at once in a layout.
+func (b *Buffer) Width(layout Layout) int {
+	if len(b.Axes) == 0 {
+		return 1
+	}
+	run := layout.Along(b.Axes[0]).Contiguous()
+	return min(run&-run, b.Panel(), 128/b.Type.Bits())
+}

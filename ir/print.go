@@ -153,7 +153,8 @@ func (p *printer) product(d *Product) string {
 		line.add(d.Negate, "negate")
 		if m := d.MMA; m != nil {
 			line.add(true, "mma=[%s, %d, %d, %d, %s, %s]", m.Name, m.M, m.N, m.K, m.A.Type, m.B.Type)
-			line.add(true, "m=%s n=%s k=%s staged=[%s]", d.M, d.N, d.K, join(d.Staged[:], p.buffer))
+			line.add(true, "m=%s n=%s k=%s", d.M, d.N, d.K)
+			line.add(d.Staged != [2]*Buffer{}, "staged=[%s]", join(d.Staged[:], p.buffer))
 			line.add(d.Promote, "promote")
 		}
 		return line

@@ -15,7 +15,7 @@ const (
 	// Group makes Launch operations and tensors refer to record Args[0] for the rest of its block.
 	Group  Code = "group"
 	Iota   Code = "iota"   // 0, 1, … along Axis
-	Assume Code = "assume" // Args[0], which is known to lie in 0 .. Bits
+	Assume Code = "assume" // Args[0], kept whole in sums; known to lie in 0 .. Bits if that is set
 
 	Read     Code = "read"      // Arg[Args…], or 0 where the last operand, which says "in bounds", is false
 	Write    Code = "write"     // Arg[Args…] = the last operand but one, where the last is true

@@ -222,7 +222,7 @@ func TestWrongSchedulesAreExplained(t *testing.T) {
 	const odd = "\nschedule odd of gemm {\n    block = (m: 48, n: 64)\n    warps = (m: 4, n: 1)\n    mma = (m: 16, n: 16, k: 32)\n}\n"
 	for schedule, wants := range map[string][]string{
 		huge: {"block = (m: 256", "131072 bytes of LDS", "gfx942 has 65536", "2 × 32768", "help: buffers = 1"},
-		odd:  {"block = (m: 48", "48", "4 × 16", "64"},
+		odd:  {"block = (m: 48", "4 waves along m × 16", "m: 64"},
 	} {
 		k := r.withSchedules(schedule, tilec.Options{Set: settings("TA=f8 TB=f8")})
 		_, buildErr := k.Build(t.Context(), tilec.BuildOptions{})

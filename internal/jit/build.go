@@ -19,12 +19,12 @@ import (
 	"tilec/runtime"
 )
 
-// large stands for any size beyond the classes.
-const large = math.MaxInt32
+// large ends the last size class, for which typicalLarge is planned.
+const large, typicalLarge = math.MaxInt32, 16384
 
 // sizeClasses bound a kernel's first size, which by custom is the one that varies from
 // launch to launch. An object holds the compiler's choice for each.
-var sizeClasses = []int64{16, 64, 256, large}
+var sizeClasses = []int64{16, 64, 256, 1024, 4096, large}
 
 // Build is the variants of an object, in the order in which a launch tries them.
 type Build struct {
@@ -110,18 +110,18 @@ func BindLayouts(layouts map[string]passes.Layout) (lists bind.Layouts) {
 	return lists
 }
 
-// class is a range of the first size, and what a launch at its top end looks like.
+// class is a range of the first size, and what a launch in it looks like.
 type class struct {
 	top    int64
 	launch Launch
-	values map[string]int64 // as in launch, but with a value for the last class too
+	values map[string]int64 // as in launch, but always at the top of the range
 }
 
 func (b *Build) classes(sizes map[string]int64) []class {
 	names := b.instance.Kernel.Sizes
 	with := func(top int64) map[string]int64 {
 		values := map[string]int64{}
-		if len(names) > 0 && top >= 0 {
+		if len(names) > 0 {
 			values[names[0]] = top
 		}
 		maps.Copy(values, sizes)
@@ -129,10 +129,7 @@ func (b *Build) classes(sizes map[string]int64) []class {
 	}
 	var classes []class
 	for _, top := range sizeClasses {
-		hints := with(top)
-		if top == large {
-			hints = with(-1)
-		}
+		hints := with(min(top, typicalLarge))
 		classes = append(classes, class{top, Launch{Groups: []map[string]int64{hints}, Layouts: b.layouts}, with(top)})
 	}
 	return classes

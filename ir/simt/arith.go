@@ -90,6 +90,9 @@ func (s sum) fits() bool {
 }
 
 func (b *Builder) logic(code ir.Code, args []*Value) *Value {
+	if code == ir.Not && args[0].Code == ir.Const {
+		return b.Bool(args[0].Is(0))
+	}
 	if code != ir.And && code != ir.Or {
 		return nil
 	}
@@ -124,8 +127,10 @@ func (b *Builder) integer(code ir.Code, x, y *Value) *Value {
 		if x.hi <= y.lo {
 			return map[ir.Code]*Value{ir.Min: x, ir.Max: y}[code]
 		}
-	case ir.Lt, Below:
-		return b.less(code, x, y)
+	case ir.Lt:
+		return b.less(x, y)
+	case ir.Le:
+		return b.Apply(ir.Not, elem.Bool, b.less(y, x))
 	case ir.Eq:
 		if x == y || x.hi < y.lo || y.hi < x.lo {
 			return b.Bool(x == y)
@@ -219,12 +224,9 @@ func (b *Builder) remainder(x, y *Value) *Value {
 }
 
 // less ignores low bits that cannot matter, which gives a vector's elements one mask.
-func (b *Builder) less(code ir.Code, x, y *Value) *Value {
-	if code == Below && x.lo >= 0 && y.lo >= 0 {
-		code = ir.Lt
-	}
-	if code == ir.Lt && (x.hi < y.lo || x.lo >= y.hi) {
+func (b *Builder) less(x, y *Value) *Value {
+	if x.hi < y.lo || x.lo >= y.hi {
 		return b.Bool(x.hi < y.lo)
 	}
-	return b.Pure(code, Of(elem.Bool), 0, b.fromSum(x.Type.Elem, x.asSum().floored(y.align)), y)
+	return b.Pure(ir.Lt, Of(elem.Bool), 0, b.fromSum(x.Type.Elem, x.asSum().floored(y.align)), y)
 }

@@ -84,9 +84,9 @@ func (v *Value) derive() {
 
 func (v *Value) deriveUnary(x *Value) {
 	switch {
-	case v.Code == ir.Assume:
+	case v.Code == ir.Assume && v.Imm > 0:
 		v.lo, v.hi, v.align = max(x.lo, 0), min(x.hi, v.Imm), x.align
-	case v.Code == Uniform, v.Code == ir.Convert && x.Type.Elem.IsInt() && x.Type.Bits() < v.Type.Bits():
+	case v.Code == Uniform, v.Code == ir.Assume, v.Code == ir.Convert && x.Type.Elem.IsInt() && x.Type.Bits() < v.Type.Bits():
 		v.lo, v.hi, v.align = x.lo, x.hi, x.align
 	}
 }

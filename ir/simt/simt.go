@@ -18,8 +18,6 @@ const (
 	ParamAt  ir.Code = "param.addr" // the address of byte Imm of the parameters
 	Field    ir.Code = "field"      // the constant at byte Imm from the address Args[0]
 	FMA      ir.Code = "fma"
-	Below    ir.Code = "below"   // unsigned <
-	LShr     ir.Code = "lshr"    // logical shift
 	Pack     ir.Code = "pack"    // a vector of its operands' elements
 	Extract  ir.Code = "extract" // Type.Lanes elements from Imm on
 	Uniform  ir.Code = "uniform" // Args[0], which all lanes agree on
@@ -42,8 +40,8 @@ const (
 	Matrix      ir.Code = "matrix"  // MMA of A, B and, if it is not zero, D; Imm holds Matrix flags
 	MatrixBegin ir.Code = "matrix.begin"
 	MatrixEnd   ir.Code = "matrix.end"   // closes a batch of instructions that read shared memory
-	MatrixWait  ir.Code = "matrix.wait"  // Args[0], once at most Imm batches are unfinished
-	MatrixReady ir.Code = "matrix.ready" // Args[0], computed by now for a batch to use
+	MatrixWait  ir.Code = "matrix.wait"  // until at most Imm batches are unfinished
+	MatrixReady ir.Code = "matrix.ready" // Args[0], tied to this point: before a batch, or after its wait
 	Barrier     ir.Code = "barrier"      // among Imm threads, or all if it is 0
 	OrderFence  ir.Code = "order"        // no instruction may be moved across
 	Priority    ir.Code = "priority"

@@ -151,3 +151,11 @@ func (b *Builder) Partition(v *Value, test func(*Value) bool) (passing, rest *Va
 	no.constant = s.constant
 	return b.fromSum(v.Type.Elem, yes), b.fromSum(v.Type.Elem, no)
 }
+
+// Assume returns v as one term of later sums, known to lie in 0 .. most if that is not 0.
+func (b *Builder) Assume(v *Value, most int64) *Value {
+	if v.Code == ir.Const || most > 0 && v.lo >= 0 && v.hi <= most {
+		return v
+	}
+	return b.Pure(ir.Assume, v.Type, most, v)
+}

@@ -42,6 +42,8 @@ type Target struct {
 	BufferFormat uint32
 	// CopyEngine says that tiles move by tensor maps, with clusters and specialised waves.
 	CopyEngine bool
+	// SharedAtLaunch says that shared memory is asked for by the launch, not by the code.
+	SharedAtLaunch bool
 	// KeepsOrder says that the order we give instructions reaches the machine.
 	KeepsOrder bool
 	// Dies is how many dies, each with a cache of its own, take workgroups in turn.
@@ -94,7 +96,7 @@ var all = []*Target{
 	{
 		Name: "sm_90a", Vendor: NVIDIA, Features: "+ptx84", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true,
 		WaveSize: 32, SharedBytes: 227 << 10, Registers: 255, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: hopper(),
-		CopyEngine: true, Dies: 1,
+		CopyEngine: true, SharedAtLaunch: true, Dies: 1,
 		Rates: Rates{Units: 132, SIMDs: 4, GHz: 1.7, MemoryBytes: 1700, CacheBytes: 44, IssueCycles: 1},
 	},
 }

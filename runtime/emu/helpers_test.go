@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -59,8 +60,6 @@ func onEachTarget(t *testing.T, test func(t *testing.T, target string)) {
 	}
 }
 
-func (r *rig) in(t testing.TB) *rig { return &rig{t, r.Device, r.target, r.llvm} }
-
 func (r *rig) lanes() int {
 	if strings.HasPrefix(r.target, "gfx9") {
 		return 64
@@ -94,11 +93,16 @@ func clang(t testing.TB) string {
 	return ""
 }
 
-func (r *rig) link(relocatable []byte) runtime.Module {
+func (r *rig) link(relocatable []byte) []byte {
 	r.Helper()
 	path := filepath.Join(r.TempDir(), "kernel.o")
 	require.NoError(r, os.WriteFile(path, relocatable, 0o600))
-	module, err := r.Load(command(r, nil, r.tool("ld.lld"), "-shared", path, "-o", "-"))
+	return command(r, nil, r.tool("ld.lld"), "-shared", path, "-o", "-")
+}
+
+func (r *rig) load(object []byte) runtime.Module {
+	r.Helper()
+	module, err := r.Load(object)
 	require.NoError(r, err)
 	return module
 }
@@ -107,7 +111,7 @@ func (r *rig) link(relocatable []byte) runtime.Module {
 func (r *rig) compileIR(text []byte) runtime.Module {
 	r.Helper()
 	flags := []string{"-O3", "-mtriple=amdgcn-amd-amdhsa", "-mcpu=" + r.target}
-	return r.link(command(r, command(r, text, r.tool("opt"), flags...), r.llvm.LLC, append(flags, "-filetype=obj")...))
+	return r.load(r.link(command(r, command(r, text, r.tool("opt"), flags...), r.llvm.LLC, append(flags, "-filetype=obj")...)))
 }
 
 var exactC = []string{"-w", "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno"}
@@ -123,9 +127,11 @@ func (r *rig) compileC(file string) runtime.Module {
 	return r.compileIR([]byte(newer.Replace(string(text))))
 }
 
-// assemble builds kernels named k0, k1 and so on. Each starts with its three pointers in
+func (r *rig) assemble(bodies ...string) runtime.Module { return r.load(r.object(bodies...)) }
+
+// object builds kernels named k0, k1 and so on. Each starts with its three pointers in
 // s[4:9], its workgroup in s2 (before gfx11), its thread in v0 and four times that in v1.
-func (r *rig) assemble(bodies ...string) runtime.Module {
+func (r *rig) object(bodies ...string) []byte {
 	r.Helper()
 	var text strings.Builder
 	registers := ".amdhsa_wavefront_size32 1\n.amdhsa_next_free_vgpr 128"
@@ -215,4 +221,13 @@ func sequence[T any](count int, value func(i int) T) []T {
 		values[i] = value(i)
 	}
 	return values
+}
+
+// byteFloat is the value of an 8-bit float, were all its encodings finite.
+func byteFloat(bits uint8, mantissaBits, bias int) float64 {
+	exponent, mantissa := int(bits&0x7f)>>mantissaBits, int(bits)&(1<<mantissaBits-1)
+	if exponent > 0 {
+		mantissa += 1 << mantissaBits
+	}
+	return math.Copysign(math.Ldexp(float64(mantissa), max(exponent, 1)-bias-mantissaBits), float64(int8(bits)))
 }

@@ -107,7 +107,9 @@ func (f matrixForm) kernel(r *rig) string {
 func (f matrixForm) verify(t *testing.T, run func([]uint32) []uint32) {
 	random := rand.New(rand.NewPCG(3, 4))
 	words := make([]uint32, 64*laneWords)
-	bitAt := func(p placed, first, i int) (word, shift int) { return p.lane*laneWords + first + (p.bit+i)/32, (p.bit + i) % 32 }
+	bitAt := func(p placed, first, i int) (word, shift int) {
+		return p.lane*laneWords + first + (p.bit+i)/32, (p.bit + i) % 32
+	}
 	fill := func(matrix, typ string, first, least, most int) map[[2]int]int {
 		values := map[[2]int]int{}
 		for _, p := range f.layouts[matrix] {

@@ -1,0 +1,153 @@
+package passes
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tilec/internal/abi"
+	"tilec/internal/diag"
+	"tilec/ir"
+	"tilec/passes/internal/edit"
+	"tilec/passes/internal/plan"
+)
+
+// Config is one variant of a kernel, with nothing left to choose.
+type Config struct {
+	source *ir.Kernel
+	plan   *plan.Plan
+}
+
+// Plan chooses a variant, or says why the schedule does not fit. It does not change the kernel.
+func Plan(k *ir.Kernel, r Request) (config *Config, err error) {
+	pass := planName
+	defer reportPanic(&pass, k, &err)
+	p, err := plan.New(k, r)
+	if err != nil {
+		return nil, err
+	}
+	return &Config{source: k, plan: p}, nil
+}
+
+// Schedule returns the schedule with the compiler's choices filled in.
+func (c *Config) Schedule() ir.Schedule { return c.plan.Steps[0].Schedule }
+
+// Guards lists the conditions under which the variant is right.
+func (c *Config) Guards() []abi.Guard { return c.plan.Guards }
+
+// Warnings says where the variant misses the fastest instructions.
+func (c *Config) Warnings() []*diag.Diagnostic { return c.plan.Warnings }
+
+// ShortSums reports whether an instruction accumulates with fewer bits than f32.
+func (c *Config) ShortSums() bool {
+	return slices.ContainsFunc(c.plan.Steps, func(step *plan.Step) bool {
+		return slices.ContainsFunc(edit.Find(step.Kernel.Body, ir.Dot), func(dot *ir.Op) bool { return dot.Product.MMA.ShortSum })
+	})
+}
+
+// Key is equal for two configurations of one kernel only if they compile to the same variant.
+func (c *Config) Key() string {
+	var key strings.Builder
+	fmt.Fprintln(&key, c.Name(), c.Schedule().Name, c.plan.Target.Name)
+	for _, guard := range c.plan.Guards {
+		fmt.Fprintln(&key, guard.Holds)
+	}
+	for _, step := range c.plan.Steps {
+		fmt.Fprintln(&key, step.Threads, step.Resident)
+		step.Kernel.Body.Walk(func(op *ir.Op) {
+			if op.Body != nil || op.Code == ir.Whole {
+				fmt.Fprint(&key, op.Axis.Tile, " ")
+			}
+			if op.Buffer != nil {
+				fmt.Fprint(&key, op.Buffer.Name, " ")
+			}
+		})
+	}
+	return key.String()
+}
+
+// Name spells the configuration out, as in
+// gemm_f16_f16_f16_128x128x64_w2x2_16x16x16_intrawave_p2_b1_pad_mnk_r16r16r16.
+func (c *Config) Name() string {
+	step, s := c.plan.Steps[0], c.Schedule()
+	parts := []string{c.source.Name}
+	add := func(present bool, format string, args ...any) {
+		if present {
+			parts = append(parts, fmt.Sprintf(format, args...))
+		}
+	}
+	for _, param := range c.source.Params {
+		add(true, "%s", param.Value)
+	}
+	var axes []string
+	for _, axis := range edit.NewOutline(step.Kernel).Axes {
+		if !slices.Contains(axes, axis.Name) {
+			axes = append(axes, axis.Name)
+		}
+	}
+	add(len(s.Block) > 0, "%s", extents(s.Block, axes))
+	add(len(s.Warps) > 0, "w%s", extents(s.Warps, axes))
+	add(len(s.MMA) > 0, "%s", extents(s.MMA, []string{"m", "n", "k"}))
+	add(true, "%s_p%d_b%d", s.Scheduler, s.Prefetch, s.Buffers)
+	padded := slices.DeleteFunc(slices.Clone(axes), func(axis string) bool {
+		return s.Block[axis] == 0 || s.Pad != nil && !slices.Contains(s.Pad, axis)
+	})
+	add(len(padded) > 0, "pad_%s", strings.Join(padded, ""))
+	add(s.Tail != "", "tail_%s", s.Tail)
+	add(s.HotLoop != ir.Auto, "hot_%t", s.HotLoop == ir.Yes)
+	add(s.TransposeC == ir.Yes, "transposed")
+	add(s.Split != nil, "split%s", extents(s.Split, axes))
+	add(s.Cluster != nil, "cluster_%s%s", clusterName(step), extents(s.Cluster, axes))
+	add(s.Persistent == ir.Yes, "persistent")
+	add(s.Vector > 0, "v%d", s.Vector)
+	add(s.FastSums, "fast")
+	add(s.TF32, "tf32")
+	add(c.plan.Grouped, "grouped")
+	add(true, "%s", storageName(step.Kernel))
+	return strings.Join(parts, "_")
+}
+
+func clusterName(step *plan.Step) string {
+	if step.Cluster == nil {
+		return ""
+	}
+	return step.Cluster.Name
+}
+
+func extents(sizes map[string]int, order []string) string {
+	var parts []string
+	for _, name := range order {
+		if size, ok := sizes[name]; ok {
+			parts = append(parts, strconv.Itoa(size))
+		}
+	}
+	return strings.Join(parts, "x")
+}
+
+// storageName gives each tensor a letter (row-major, column-major, packed, or otherwise
+// strided), its widest access in bytes, and w if it needs 64-bit offsets.
+func storageName(k *ir.Kernel) string {
+	var name strings.Builder
+	for _, arg := range k.Args {
+		s := arg.Storage
+		if s == nil {
+			continue
+		}
+		switch last := len(arg.Shape) - 1; {
+		case s.Packed:
+			name.WriteString("p")
+		case s.Inner == last:
+			name.WriteString("r")
+		case s.Inner == last-1 && s.Inner >= 0:
+			name.WriteString("c")
+		default:
+			name.WriteString("s")
+		}
+		name.WriteString(strconv.Itoa(max(1, s.Align*arg.Type.Bits()/8)))
+		if s.Wide {
+			name.WriteString("w")
+		}
+	}
+	return name.String()
+}

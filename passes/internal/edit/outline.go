@@ -1,0 +1,125 @@
+package edit
+
+import (
+	"slices"
+
+	"tilec/internal/formula"
+	"tilec/ir"
+	"tilec/ir/elem"
+)
+
+// Outline is where a kernel declares its axes, before tiling.
+type Outline struct {
+	Axes  ir.Axes  // in the order of their declarations
+	Grid  []*ir.Op // outermost first
+	decls map[*ir.Axis]*ir.Op
+	loops map[*ir.Op]*ir.Op
+}
+
+// NewOutline reads a kernel's outline.
+func NewOutline(k *ir.Kernel) *Outline {
+	o := &Outline{decls: map[*ir.Axis]*ir.Op{}, loops: map[*ir.Op]*ir.Op{}, Grid: Find(k.Body, ir.Grid)}
+	for _, decl := range Find(k.Body, ir.Grid, ir.For, ir.Whole) {
+		o.Axes, o.decls[decl.Axis] = append(o.Axes, decl.Axis), decl
+		if decl.Code == ir.For {
+			decl.Body.Walk(func(op *ir.Op) { o.loops[op] = decl })
+		}
+	}
+	return o
+}
+
+// Decl returns the operation that declares an axis.
+func (o *Outline) Decl(axis *ir.Axis) *ir.Op { return o.decls[axis] }
+
+// LoopOf returns the innermost For around an operation, or nil.
+func (o *Outline) LoopOf(op *ir.Op) *ir.Op { return o.loops[op] }
+
+// Work is the block that runs for each tile of the grid.
+func (o *Outline) Work() *ir.Block { return o.Grid[len(o.Grid)-1].Body }
+
+// Extent returns how many indices an axis has, or nil if the host cannot tell.
+func (o *Outline) Extent(axis *ir.Axis) *formula.Expr {
+	start, end := Formula(o.decls[axis].Args[0]), Formula(o.decls[axis].Args[1])
+	switch {
+	case start == nil || end == nil:
+		return nil
+	case start.Is(0) && end.Op == formula.Named && o.decls[axis].Args[1].Code == ir.Size:
+		return end
+	}
+	return formula.Binary(formula.Max, formula.Binary(formula.Sub, end, start), formula.Int(0))
+}
+
+// IsStatic reports whether the host knows the grid.
+func (o *Outline) IsStatic() bool {
+	return !slices.ContainsFunc(o.Grid, func(decl *ir.Op) bool { return o.Extent(decl.Axis) == nil })
+}
+
+// Spans reports whether subscript is an axis, divided by a constant or not, that runs
+// over exactly the indices below extent. It returns the axis and the divisor.
+func (o *Outline) Spans(subscript *ir.Op, extent *formula.Expr) (*ir.Axis, int64, bool) {
+	divisor := int64(1)
+	if subscript.Code == ir.Div {
+		divisor, _ = subscript.Args[1].Int()
+		subscript = subscript.Args[0]
+	}
+	if subscript.Code != ir.Index || divisor <= 0 {
+		return nil, 0, false
+	}
+	decl := o.decls[subscript.Axis]
+	end := Formula(decl.Args[1])
+	ok := Is(decl.Args[0], 0) && end != nil && formula.Binary(formula.CeilDiv, end, formula.Int(divisor)).Equal(extent)
+	return subscript.Axis, divisor, ok
+}
+
+// Subscripts returns those of an access to a tensor.
+func Subscripts(access *ir.Op) []*ir.Op { return access.Args[:len(access.Arg.Shape)] }
+
+// Stepping returns the axis along which a subscript goes up by one, or nil.
+func Stepping(subscript *ir.Op) *ir.Axis {
+	switch subscript.Code {
+	case ir.Index, ir.Iota:
+		return subscript.Axis
+	case ir.Sub, ir.Widen, ir.Convert:
+		return Stepping(subscript.Args[0])
+	case ir.Add:
+		for _, arg := range slices.Backward(subscript.Args) {
+			if axis := Stepping(arg); axis != nil && axis.Fixed != 1 {
+				return axis
+			}
+		}
+	}
+	return nil
+}
+
+// Contiguous returns the axis along which an access walks through memory, or nil.
+func Contiguous(access *ir.Op) *ir.Axis {
+	dim := access.Arg.Storage.Inner
+	if dim < 0 {
+		dim = len(access.Arg.Shape) - 1
+	}
+	return Stepping(access.Args[dim])
+}
+
+// ZeroWhereAbsent reports whether a value is a load that leaves its tensor just where k ends.
+func (o *Outline) ZeroWhereAbsent(value *ir.Op, k *ir.Axis) bool {
+	if value.Code != ir.Load || value.Type == elem.F8E8M0 {
+		return false
+	}
+	for dim, subscript := range Subscripts(value) {
+		if axis, divisor, ok := o.Spans(subscript, value.Arg.Shape[dim]); ok && axis == k && divisor == 1 {
+			return true
+		}
+	}
+	return false
+}
+
+// IsRising reports whether a value is one axis's index plus or minus scalars.
+func IsRising(op *ir.Op) bool {
+	switch {
+	case op.Code == ir.Add && len(op.Args[0].Axes) == 0:
+		return IsRising(op.Args[1])
+	case (op.Code == ir.Add || op.Code == ir.Sub) && len(op.Args[1].Axes) == 0:
+		return IsRising(op.Args[0])
+	}
+	return op.Code == ir.Index
+}

@@ -1,0 +1,250 @@
+package plan
+
+import (
+	"slices"
+
+	"tilec/internal/diag"
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/passes/internal/edit"
+)
+
+const (
+	// longestWhole is the longest whole axis whose operands are staged for a matrix product.
+	longestWhole = 512
+	// mostParts bounds the terms of a sum and the factors of a term, since shared
+	// subexpressions can make either exponential.
+	mostParts = 64
+)
+
+// term is one signed product of a sum.
+type term struct {
+	value  *ir.Op
+	negate bool
+}
+
+// findProducts turns each sum over a product into Dots, with run-constant factors taken out.
+func (s *stepper) findProducts() []*ir.Op {
+	edit.Rewrite(s.Kernel.Body, func(b *edit.Builder, op *ir.Op) *ir.Op {
+		switch {
+		case op.Code == ir.ReduceSum && op.Type != elem.I64:
+			return s.contract(b, op)
+		case op.Code == ir.Add || op.Code == ir.Sub:
+			return accumulate(b, op)
+		}
+		return b.Add(op)
+	})
+	edit.Share(s.Kernel.Body)
+	edit.Prune(s.Kernel.Body)
+	s.Outline = edit.NewOutline(s.Kernel)
+	return edit.Find(s.Kernel.Body, ir.Dot)
+}
+
+// accumulate folds x ± (a chain of Dots from zero) into the chain.
+func accumulate(b *edit.Builder, op *ir.Op) *ir.Op {
+	for side, dot := range slices.Backward(op.Args) {
+		start := op.Args[1-side]
+		if dot.Code == ir.Dot && startsAtZero(dot) && dot.Axes.Covers(start.Axes) && (op.Code == ir.Add || side == 1) {
+			return rechain(b, dot, start, op.Code == ir.Sub)
+		}
+	}
+	return b.Add(op)
+}
+
+func startsAtZero(op *ir.Op) bool {
+	for op.Code == ir.Dot {
+		op = op.Args[2]
+	}
+	return op.Code == ir.Const && op.Bits == 0
+}
+
+func rechain(b *edit.Builder, dot, start *ir.Op, negate bool) *ir.Op {
+	if dot.Code != ir.Dot {
+		return start
+	}
+	copied, product := edit.Copies{}.Op(dot), *dot.Product
+	product.Negate = product.Negate != negate
+	copied.Product, copied.Args[2] = &product, rechain(b, dot.Args[2], start, negate)
+	return b.Add(copied)
+}
+
+func terms(op *ir.Op, negate bool, list []term) []term {
+	switch {
+	case len(list) > mostParts:
+	case op.Code == ir.Add || op.Code == ir.Sub:
+		return terms(op.Args[1], negate != (op.Code == ir.Sub), terms(op.Args[0], negate, list))
+	case op.Code == ir.Neg:
+		return terms(op.Args[0], !negate, list)
+	}
+	return append(list, term{op, negate})
+}
+
+func (s *stepper) contract(b *edit.Builder, sum *ir.Op) *ir.Op {
+	if decl := s.Decl(sum.Axis); sum.Axis.Fixed == 1 || sum.Axis.Tile == 1 || decl.Code == ir.Whole && sum.Axis.Fixed > longestWhole {
+		return b.Add(sum)
+	}
+	chain := b.Number(sum.Type, 0)
+	var rest []term
+	for _, t := range terms(sum.Args[0], false, nil) {
+		if dot := s.dot(b, sum, t, chain); dot != nil {
+			chain = dot
+		} else {
+			rest = append(rest, t)
+		}
+	}
+	if chain.Code != ir.Dot {
+		return b.Add(sum)
+	}
+	for _, t := range rest {
+		part := b.Add(&ir.Op{Code: ir.ReduceSum, Type: sum.Type, Axis: sum.Axis, Axes: sum.Axes, Args: []*ir.Op{t.value}})
+		code := ir.Add
+		if t.negate {
+			code = ir.Sub
+		}
+		chain = b.Op(code, sum.Type, chain, part)
+	}
+	return chain
+}
+
+// factors flattens a product, looking through the widenings that cannot change it.
+func (t *term) factors(b *edit.Builder, op *ir.Op, k *ir.Axis, list []*ir.Op) []*ir.Op {
+	switch {
+	case len(list) > mostParts:
+	case op.Code == ir.Mul:
+		return t.factors(b, op.Args[1], k, t.factors(b, op.Args[0], k, list))
+	case op.Code == ir.Neg:
+		t.negate = !t.negate
+		return t.factors(b, op.Args[0], k, list)
+	case op.Code == ir.Div && op.Type == elem.F32 && period(op.Args[1], k) != 1:
+		return append(t.factors(b, op.Args[0], k, list), b.Op(ir.Div, elem.F32, b.Number(elem.F32, 1), op.Args[1]))
+	case op.Code == ir.Widen && (op.Args[0].Type.Bits() < 32 || productBits(op.Args[0], 0) < 32):
+		return t.factors(b, op.Args[0], k, list)
+	}
+	return append(list, op)
+}
+
+// productBits bounds the width of an integer product.
+func productBits(op *ir.Op, depth int) int {
+	switch {
+	case depth > 4:
+	case op.Code == ir.Mul:
+		return productBits(op.Args[0], depth+1) + productBits(op.Args[1], depth+1)
+	case op.Code == ir.Widen:
+		return productBits(op.Args[0], depth+1)
+	}
+	return op.Type.Bits()
+}
+
+// period returns the length of the aligned runs of k over which op is constant; 0 is all of k.
+func period(op *ir.Op, k *ir.Axis) int {
+	periods := map[*ir.Op]int{}
+	for _, op := range edit.Inputs(op) {
+		switch {
+		case !op.Axes.Has(k):
+		case op.Code == ir.Div && op.Args[0].Code == ir.Index && op.Args[1].Code == ir.Const:
+			divisor, _ := op.Args[1].Int()
+			periods[op] = max(int(divisor), 1)
+		case op.Code == ir.Load || op.Code.IsElementwise():
+			for _, arg := range op.Args {
+				periods[op] = gcd(periods[op], periods[arg])
+			}
+		default:
+			periods[op] = 1
+		}
+	}
+	return periods[op]
+}
+
+// dot returns acc plus one term of a sum as a Dot, or nil if the term is no matrix product.
+func (s *stepper) dot(b *edit.Builder, sum *ir.Op, t term, acc *ir.Op) *ir.Op {
+	k := sum.Axis
+	var varying, scales []*ir.Op
+	run := 0
+	for _, factor := range t.factors(b, t.value, k, nil) {
+		if p := period(factor, k); p == 1 {
+			varying = append(varying, factor)
+		} else {
+			scales, run = append(scales, factor), gcd(run, p)
+		}
+	}
+	rows, cols, sides := s.divide(varying, sum)
+	if rows == nil {
+		if len(s.freeAxes(t.value, k)) >= 2 && len(varying) >= 2 {
+			s.warn(diag.Warningf(sum.Span, "this sum is not a product of two matrices, so it runs on the vector units").
+				Helpf("give each factor that varies along %s only one of the result's axes", k.Name))
+		}
+		return nil
+	}
+	s.claimed = s.claimed.Union(ir.Axes{rows, cols, k})
+	for _, batch := range sum.Axes.Without(rows, cols) {
+		batch.Tile = 1
+	}
+	args := []*ir.Op{multiply(b, sides[0], sum.Type), multiply(b, sides[1], sum.Type), acc}
+	if len(scales) > 0 {
+		args = append(args, b.Convert(multiply(b, scales, sum.Type), sum.Type))
+	}
+	return b.Add(&ir.Op{
+		Code: ir.Dot, Type: sum.Type, Axis: k, Axes: sum.Axes, Args: args,
+		Product: &ir.Product{Rows: rows, Cols: cols, Run: s.alignedRun(run, k), Negate: t.negate},
+	})
+}
+
+// alignedRun shortens a run so that the tiles of an axis that the program places begin on one.
+func (s *stepper) alignedRun(run int, k *ir.Axis) int {
+	if run == 0 || k.Fixed == 0 {
+		return run
+	}
+	start, constant := s.Decl(k).Args[0].Int()
+	if !constant {
+		return 1
+	}
+	if s.Decl(k).Code == ir.For {
+		run = gcd(run, k.Fixed)
+	}
+	return gcd(run, int(max(start, -start)))
+}
+
+// freeAxes lists the axes of op, other than k, that can have tiles, the last declared first.
+func (s *stepper) freeAxes(op *ir.Op, k *ir.Axis) ir.Axes {
+	var free ir.Axes
+	for _, axis := range slices.Backward(s.Axes) {
+		if axis != k && op.Axes.Has(axis) && axis.Fixed != 1 && axis.Tile != 1 {
+			free = append(free, axis)
+		}
+	}
+	return free
+}
+
+// divide shares the factors that vary along k between the two operands.
+func (s *stepper) divide(factors []*ir.Op, sum *ir.Op) (rows, cols *ir.Axis, sides [2][]*ir.Op) {
+	free := s.freeAxes(sum, sum.Axis)
+	bounds := edit.AxesOf(s.Decl(sum.Axis).Args...)
+	for i, cols := range free {
+		sides = [2][]*ir.Op{}
+		for _, factor := range factors {
+			if factor.Axes.Has(cols) {
+				sides[1] = append(sides[1], factor)
+			} else {
+				sides[0] = append(sides[0], factor)
+			}
+		}
+		own := edit.AxesOf(sides[0]...).Without(edit.AxesOf(sides[1]...)...)
+		for _, rows := range free[i+1:] {
+			tiled := func(batch *ir.Axis) bool { return batch.Fixed != 0 || s.claimed.Has(batch) }
+			if len(sides[1]) > 0 && own.Has(rows) && !bounds.Covers(ir.Axes{rows, cols}) &&
+				!slices.ContainsFunc(free.Without(rows, cols), tiled) {
+				return rows, cols, sides
+			}
+		}
+	}
+	return nil, nil, sides
+}
+
+// multiply returns a product in the given type, or a lone factor in its own.
+func multiply(b *edit.Builder, factors []*ir.Op, t elem.Type) *ir.Op {
+	product := factors[0]
+	for _, factor := range factors[1:] {
+		product = b.Op(ir.Mul, t, b.Convert(product, t), b.Convert(factor, t))
+	}
+	return product
+}

@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"slices"
+
+	"tilec/ir"
+	"tilec/passes/internal/edit"
+)
+
+// Rough costs in cycles, the same on every target.
+const (
+	memoryLatency  = 1000
+	barrierLatency = 150
+	launchLatency  = 5000 // of the second step of a split
+)
+
+// trip is what one workgroup's pass through the loop asks of a compute unit, in cycles.
+type trip struct{ matrix, vector, shared, cache float64 }
+
+// busy is the trip's length when its parts overlap, as they mostly do.
+func (t trip) busy() float64 {
+	longest := max(t.matrix, t.vector, t.shared, t.cache)
+	return longest + 0.2*(t.matrix+t.vector+t.shared+t.cache-longest)
+}
+
+func (s *search) tripOf(c *candidate) trip {
+	var t trip
+	rates, waves := s.Target.Rates, float64(c.threads/s.Target.WaveSize)
+	instructions, sharedBytes := 0, 0
+	var seen []*operand
+	for i := range c.fits {
+		f := &c.fits[i]
+		count := f.M.Repeats() * f.N.Repeats() * f.K.Repeats() * c.threads / f.MMA.Threads
+		t.matrix += float64(count*f.MMA.Cycles) / float64(rates.SIMDs)
+		if rows, cols := f.perThread(); f.Promote {
+			instructions += rows*cols*s.tile(c, f.k)/f.Run + 4*s.scaleValues(c, i)
+		}
+		for side, o := range f.sides {
+			if !f.inRegisters(side) {
+				sharedBytes += count * []int{f.MMA.M, f.MMA.N}[side] * f.MMA.K * f.MMA.A.Type.Bits() / 8
+			}
+			if !slices.Contains(seen, o) && o.streams {
+				seen = append(seen, o)
+				work, shared, cached := s.operandCost(c, f, side)
+				instructions, sharedBytes = instructions+work, sharedBytes+shared
+				t.cache += cached / rates.CacheBytes
+			}
+		}
+	}
+	t.vector = float64(instructions) * waves * rates.IssueCycles / float64(rates.SIMDs)
+	t.shared = float64(sharedBytes) / float64(4*s.Target.Banks.Count)
+	if c.fits[0].MMA.K == 1 {
+		t.vector, t.matrix = t.vector+t.matrix, 0
+	}
+	return t
+}
+
+// operandCost returns each thread's instructions for an operand, and the bytes that it
+// moves through shared memory and from the cache.
+func (s *search) operandCost(c *candidate, f *fit, side int) (instructions, shared int, cached float64) {
+	o, typ := f.sides[side], []ir.Operand{f.MMA.A, f.MMA.B}[side].Type
+	elements := s.tile(c, o.free) * s.tile(c, o.k)
+	fragments := s.fragmentRegisters(f, side)
+	handlers := c.threads // that each element is divided among
+	if f.routes[side] != staged {
+		handlers = max(1, c.threads/[]ir.Spread{f.N, f.M}[side].Units)
+	}
+	work := o.work
+	if o.value.Type != typ {
+		work += 2
+	}
+	instructions = work * elements / handlers
+	for _, load := range o.loads {
+		inner := edit.Contiguous(load)
+		bytes := float64(elements * load.Type.Bits() / 8)
+		if inner != nil && !o.packed { // a short row wastes part of a cache line
+			bytes *= max(1, min(2, 0.5+64/float64(s.tile(c, inner)*load.Type.Bits()/8)))
+		}
+		if inner != o.k && f.routes[side] != copied {
+			instructions += elements / handlers
+		}
+		if c.cluster > 1 && !load.Axes.Has(s.lead[c.clusterAxis]) {
+			bytes /= float64(c.cluster)
+		}
+		cached += bytes
+	}
+	loads, _ := s.loadsOf(c, o, handlers)
+	switch f.routes[side] {
+	case direct:
+		instructions, cached = instructions+4*loads, cached*float64(c.threads/handlers)
+		if o.source != nil && !s.arrivesInPlace(c, f, side) {
+			instructions, shared = instructions+4*elements/c.threads, 4*elements*typ.Bits()/8
+		}
+		return instructions, shared, cached
+	case staged:
+		instructions += 4*loads + 2*cdiv(elements*typ.Bits()/c.threads, 128)
+	}
+	shared = elements * typ.Bits() / 8
+	if f.inRegisters(side) {
+		instructions += fragments / 2
+		shared += 4 * fragments * c.threads
+	}
+	return instructions, shared, cached
+}
+
+// arrivesInPlace reports whether an earlier product leaves an operand where this one takes it.
+func (s *search) arrivesInPlace(c *candidate, f *fit, side int) bool {
+	from := &c.fits[slices.IndexFunc(s.products, func(p *product) bool { return p.op == f.sides[side].source })]
+	have := from.N.Digits(from.MMA.D.Cols)
+	if from.Rows == f.k {
+		have = from.M.Digits(from.MMA.D.Rows)
+	}
+	return slices.Equal(have, f.K.Digits([]ir.Operand{f.MMA.A, f.MMA.B}[side].Cols))
+}
+
+// storeCycles estimates what writing one tile of the result costs its compute unit.
+func (s *search) storeCycles(c *candidate) float64 {
+	f := &c.fits[len(c.fits)-1]
+	elements := s.tile(c, f.Rows) * s.tile(c, f.Cols)
+	if s.store == nil {
+		return 0
+	}
+	bits, run := s.store.Arg.Type.Bits(), 1
+	switch edit.Contiguous(s.store) {
+	case f.Rows:
+		run = f.M.Low * f.M.Near
+	case f.Cols:
+		run = f.N.Low * f.N.Near
+	}
+	if c.outputBytes > 0 {
+		return float64(elements) / 32
+	}
+	stores := elements / min(run, s.store.Arg.Storage.Align) / s.Target.WaveSize
+	return float64(elements*bits/8)/s.Target.Rates.CacheBytes + 8*float64(stores)
+}
+
+// estimate picks a candidate's split, and its time with that.
+func (s *search) estimate(c *candidate) {
+	tiles, trips := float64(max(len(s.launches), 1)), 1
+	for _, axis := range s.Axes {
+		switch count := cdiv(s.lengths[axis], s.tile(c, axis)); s.Decl(axis).Code {
+		case ir.Grid:
+			tiles *= float64(count)
+		case ir.For:
+			trips = min(trips*count, 1<<30)
+		}
+	}
+	t, store := s.tripOf(c), s.storeCycles(c)
+	options := []int{1}
+	if ways := s.wanted.Split[s.lead[2].Name]; ways > 0 {
+		options = []int{ways}
+	} else if s.splittable && tiles < float64(s.Target.Rates.Units) {
+		options = []int{1, 2, 4, 8}
+	}
+	for _, ways := range options {
+		cycles := s.timeOf(c, t, tiles*float64(ways), cdiv(trips, ways), store)
+		if ways > 1 {
+			cycles += launchLatency + 8*tiles*float64(ways*c.tiles[0]*c.tiles[1])/s.Target.Rates.MemoryBytes
+		}
+		if c.ways == 0 || cycles < c.cycles {
+			c.ways, c.cycles = ways, cycles
+		}
+	}
+}
+
+func (s *search) timeOf(c *candidate, t trip, tiles float64, trips int, store float64) float64 {
+	rates := s.Target.Rates
+	each := cdiv(int(min(tiles, 1<<40)), rates.Units)
+	together := min(c.resident, each)
+	// A lone wave on a SIMD has nothing to hide its own waits behind.
+	crowd := float64(together*c.threads/s.Target.WaveSize) / float64(rates.SIMDs)
+	inFlight, stall := c.prefetch-1, barrierLatency*float64(3-min(c.buffers, 2))/max(crowd, 1)
+	if c.specialized {
+		inFlight, stall = c.buffers-1, barrierLatency/crowd/crowd
+	}
+	step := float64(together)*t.busy()/min(crowd, 1) + stall
+	if crowd <= 1 && c.fits[0].MMA.ReadsShared {
+		step += t.vector
+	}
+	step = max(step, memoryLatency/max(float64(inFlight), 0.7))
+	overhead := float64(together) * store
+	if !c.specialized {
+		overhead += 2 * memoryLatency
+	}
+	compute := float64(cdiv(each, together))*(float64(trips)*step+overhead) + memoryLatency
+	memory := s.footprint / rates.MemoryBytes
+	return max(compute, memory) + 0.1*min(compute, memory)
+}
+
+// bytesTouched is the size of all the tensors, which must each cross the memory bus once.
+func (s *stepper) bytesTouched() float64 {
+	total := 0.0
+	for _, arg := range s.Kernel.Args {
+		bytes := float64(arg.Type.Bits()) / 8
+		for _, extent := range arg.Shape {
+			bytes *= float64(s.typical(extent))
+		}
+		total += bytes
+	}
+	return total * float64(max(len(s.launches), 1))
+}

@@ -1,0 +1,132 @@
+package plan
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"tilec/internal/diag"
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/target"
+)
+
+// exactly tells whether one type holds every value of another.
+var exactly = sync.OnceValue(func() (table [elem.Bool + 1][elem.Bool + 1]bool) {
+	for _, from := range elem.All() {
+		for _, to := range elem.All() {
+			table[from][to] = from == to || holdsAll(from, to)
+		}
+	}
+	return table
+})
+
+func holdsAll(from, to elem.Type) bool {
+	switch {
+	case from.Bits() > to.Bits() || to == elem.Bool || from.IsFloat() && !to.IsFloat():
+		return false
+	case from.Bits() > 8:
+		return from.IsFloat() && to == elem.F32
+	}
+	for code := range uint64(1) << from.Bits() {
+		value := from.Decode(code)
+		if back := to.Decode(to.Encode(value)); back != value && (!math.IsNaN(back) || !math.IsNaN(value)) {
+			return false
+		}
+	}
+	return true
+}
+
+// sumType is the type in which the products of a run are summed.
+func sumType(dot *ir.Op) elem.Type {
+	narrow := func(t elem.Type) bool { return t.IsInt() && (t.Bits() < 32 || dot.Type.IsInt()) }
+	if narrow(dot.Args[0].Type) && narrow(dot.Args[1].Type) {
+		return elem.I32
+	}
+	return elem.F32
+}
+
+// takes reports whether an instruction can compute a product, with its operands in either order.
+func (s *stepper) takes(m *ir.MMA, dot *ir.Op, swapped bool) bool {
+	a, b := dot.Args[0].Type, dot.Args[1].Type
+	if swapped {
+		a, b = b, a
+	}
+	return m.D.Type == sumType(dot) && exactly()[a][m.A.Type] && exactly()[b][m.B.Type] &&
+		(!m.Reduced || s.wanted.TF32) && dot.Product.Run%m.K == 0
+}
+
+func hasShape(m *ir.MMA, shape map[string]int) bool {
+	matches := func(key string, size int) bool { return shape[key] == 0 || shape[key] == size }
+	return matches("m", m.M) && matches("k", m.K) && (m.ReadsShared || matches("n", m.N))
+}
+
+// instructions lists those that suit a product, the better first: of each kind, the ones
+// with the narrowest operands. If there is none, it is the vector units' multiply-add.
+func (s *stepper) instructions(dot *ir.Op, swapped bool) ([]*ir.MMA, error) {
+	var usable, list []*ir.MMA
+	for _, m := range s.Target.MMAs {
+		if !s.takes(m, dot, swapped) {
+			continue
+		}
+		usable = append(usable, m)
+		first := slices.IndexFunc(list, func(other *ir.MMA) bool { return other.ReadsShared == m.ReadsShared })
+		if hasShape(m, s.wanted.MMA) && (first < 0 || list[first].A.Type == m.A.Type && list[first].B.Type == m.B.Type) {
+			list = append(list, m)
+		}
+	}
+	switch {
+	case len(list) > 0:
+		return list, nil
+	case s.wanted.MMA == nil:
+		return []*ir.MMA{s.Target.FMA(sumType(dot))}, nil
+	}
+	err := diag.Errorf(s.at("mma"), "%s has no matrix instruction of this shape for %s × %s", s.Target.Name, dot.Args[0].Type, dot.Args[1].Type)
+	if run := dot.Product.Run; run > 0 {
+		err.Notef("the scale changes every %d of %s, which the instruction's k must divide", run, dot.Axis.Name)
+	}
+	var shapes []string
+	for _, m := range usable {
+		if shape := fmt.Sprintf("(m: %d, n: %d, k: %d)", m.M, m.N, m.K); m.A.Type == usable[0].A.Type && !slices.Contains(shapes, shape) {
+			shapes = append(shapes, shape)
+		}
+	}
+	if len(shapes) == 0 {
+		return nil, err.Helpf("leave mma out")
+	}
+	return nil, err.Helpf("use %s", strings.Join(shapes, " or "))
+}
+
+// warnIfSlow says when a product misses its operands' own instruction, and what would avoid that.
+func (s *stepper) warnIfSlow(dot *ir.Op, m *ir.MMA) {
+	a, b := dot.Args[0].Type, dot.Args[1].Type
+	var warning *diag.Diagnostic
+	switch {
+	case m.Name == target.FMAName:
+		warning = diag.Warningf(dot.Span, "%s × %s runs on the vector units of %s, not its matrix cores", a, b, s.Target.Name)
+	case m.A.Type.Bits() > max(a.Bits(), b.Bits(), 8), m.A.Type == elem.F32 && a != b:
+		warning = diag.Warningf(dot.Span, "%s × %s is widened to %s for the matrix cores of %s", a, b, m.A.Type, s.Target.Name)
+	default:
+		return
+	}
+	foreign := func(t elem.Type) bool {
+		return t.IsFloat() && t.Bits() == 8 && t != elem.F8E8M0 && t != s.Target.F8 && t != s.Target.BF8
+	}
+	switch run := dot.Product.Run; {
+	case foreign(a) || foreign(b):
+		warning.Helpf("re-encode the data as %s or %s, which %s multiplies as they are", s.Target.F8, s.Target.BF8, s.Target.Name)
+	case run%32 != 0:
+		warning.Helpf("the scale changes every %d of %s; groups of a multiple of 32 run at full speed", run, dot.Axis.Name)
+	case a == elem.F32 && b == elem.F32:
+		warning.Helpf("cast the operands, as in bf16(x), or allow precision = tf32")
+	case sumType(dot) == elem.I32:
+		warning.Helpf("cast the operands with i8(x) if their values fit")
+	case s.wanted.MMA != nil || s.wanted.Warps != nil && max(a.Bits(), b.Bits()) <= 8:
+		warning.Helpf("leave mma and warps to the compiler")
+	default:
+		warning.Helpf("cast both operands to one 16-bit type, as in f16(x)")
+	}
+	s.warn(warning)
+}

@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"slices"
+
+	"tilec/internal/formula"
+	"tilec/ir"
+	"tilec/ir/simt"
+	"tilec/passes/internal/edit"
+)
+
+// mergeAxes joins grid axes that only ever index neighbouring, packed dimensions, so
+// that short rows do not leave lanes idle.
+func (s *stepper) mergeAxes() {
+	if s.wanted.Block != nil || s.wanted.Pad != nil || s.request.DeviceTable {
+		return
+	}
+	for merged := true; merged; {
+		merged = slices.ContainsFunc(s.accesses(), func(access *ir.Op) bool {
+			for dim := 1; dim < len(access.Arg.Shape); dim++ {
+				if outer, inner := access.Args[dim-1], access.Args[dim]; s.merge(outer, inner) {
+					return true
+				}
+			}
+			return false
+		})
+		s.Outline = edit.NewOutline(s.Kernel)
+	}
+}
+
+// neighbours finds, for each tensor that the two indices reach, the dimension of the outer.
+func (s *stepper) neighbours(outer, inner *ir.Op) (map[*ir.Arg]int, bool) {
+	dims, ok := map[*ir.Arg]int{}, true
+	pair := ir.Axes{outer.Axis, inner.Axis}
+	s.Kernel.Body.Walk(func(op *ir.Op) {
+		uses := 0
+		for _, arg := range op.Args {
+			if arg.Code == ir.Index && pair.Has(arg.Axis) {
+				uses++
+			}
+		}
+		dim := slices.Index(op.Args, outer)
+		switch {
+		case uses == 0:
+			ok = ok && (op.Var == nil || op.Var.Axes.Has(outer.Axis) == op.Var.Axes.Has(inner.Axis))
+		case uses == 2 && op.Arg != nil && dim >= 0 && dim+1 < len(op.Arg.Shape) && op.Args[dim+1] == inner:
+			dims[op.Arg] = dim
+		default:
+			ok = false
+		}
+	})
+	for _, access := range s.accesses() {
+		if dim, reached := dims[access.Arg]; reached {
+			_, _, spansOuter := s.Spans(access.Args[dim], access.Arg.Shape[dim])
+			_, _, spansInner := s.Spans(access.Args[dim+1], access.Arg.Shape[dim+1])
+			ok = ok && access.Args[dim] == outer && spansOuter && spansInner && !access.Arg.Storage.Packed && access.Arg.Storage.Inner != dim
+		}
+	}
+	return dims, ok
+}
+
+func (s *stepper) merge(outer, inner *ir.Op) bool {
+	for _, index := range []*ir.Op{outer, inner} {
+		if index.Code != ir.Index || s.Decl(index.Axis).Code != ir.Grid || index.Axis.Fixed != 0 || outer == inner {
+			return false
+		}
+	}
+	dims, ok := s.neighbours(outer, inner)
+	if !ok {
+		return false
+	}
+	extent := formula.Binary(formula.Mul, edit.Formula(s.Decl(outer.Axis).Args[1]), edit.Formula(s.Decl(inner.Axis).Args[1]))
+	packed := binary(formula.Le, extent, simt.MaxSize)
+	for _, arg := range s.Kernel.Args {
+		if dim, reached := dims[arg]; reached {
+			strides := arg.Storage.Strides
+			follows := formula.Binary(formula.Eq, strides[dim], formula.Binary(formula.Mul, strides[dim+1], arg.Shape[dim+1]))
+			packed = both(packed, whereUsed(arg, dim, follows))
+		}
+	}
+	if !s.assume(packed, s.Kernel.Span, "the dimensions along %s and %s are packed", outer.Axis.Name, inner.Axis.Name) {
+		return false
+	}
+	s.dropOuter(outer, inner.Axis, dims, extent)
+	for arg, dim := range dims {
+		s.mergeDimensions(arg, dim, extent)
+	}
+	return true
+}
+
+// dropOuter removes the outer axis from the kernel and gives the inner one the joint extent.
+func (s *stepper) dropOuter(outer *ir.Op, inner *ir.Axis, dims map[*ir.Arg]int, extent *formula.Expr) {
+	inner.Name = outer.Axis.Name + inner.Name
+	edit.Rewrite(s.Kernel.Body, func(b *edit.Builder, op *ir.Op) *ir.Op {
+		op.Axes = op.Axes.Without(outer.Axis)
+		if op.Var != nil {
+			op.Var.Axes = op.Var.Axes.Without(outer.Axis)
+		}
+		if dim, reached := dims[op.Arg]; reached {
+			op.Args = slices.Delete(op.Args, dim, dim+1)
+		}
+		switch {
+		case op.Code == ir.Grid && op.Axis == outer.Axis:
+			b.Ops = append(b.Ops, op.Body.Ops...)
+			return op
+		case op.Code == ir.Grid && op.Axis == inner:
+			op.Args[1] = b.Add(&ir.Op{Code: ir.Launch, Type: op.Args[1].Type, Formula: extent})
+		}
+		return b.Add(op)
+	})
+	edit.Prune(s.Kernel.Body)
+}
+
+func (s *stepper) mergeDimensions(arg *ir.Arg, dim int, extent *formula.Expr) {
+	storage := *arg.Storage
+	storage.Strides = slices.Delete(slices.Clone(storage.Strides), dim, dim+1)
+	if storage.Inner > dim {
+		storage.Inner--
+	}
+	arg.Shape, arg.Storage = slices.Replace(slices.Clone(arg.Shape), dim, dim+2, extent), &storage
+	s.findAlignment(arg, accessesOf(s.Kernel, arg))
+}

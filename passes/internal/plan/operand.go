@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"slices"
+
+	"tilec/internal/formula"
+	"tilec/ir"
+	"tilec/passes/internal/edit"
+)
+
+// route is how an operand reaches its instruction.
+type route uint8
+
+const (
+	direct   route = iota // it is computed in the registers that the instruction reads
+	staged                // threads compute it and put it in shared memory
+	copied                // the copy engine brings it to shared memory as it is
+	unpacked              // the copy engine brings what it is computed from, and it is then direct
+)
+
+// operand is what the search needs to know of one side of a product.
+type operand struct {
+	value   *ir.Op
+	free, k *ir.Axis
+	loads   []*ir.Op // those that have both axes
+	source  *ir.Op   // the product that it is computed from, if any
+	// streams is set if it changes from one trip of its loop to the next, and settled if
+	// it is computed from values that already lie in registers.
+	streams, settled bool
+	packed           bool
+	copyable         bool // the copy engine can bring all its loads
+	work             int  // operations on each element
+}
+
+// product is a Dot under study.
+type product struct {
+	op           *ir.Op
+	sides        [2]*operand
+	instructions [2][]*ir.MMA // as it is, and with the operands swapped
+	scaleLoads   []*ir.Op
+}
+
+func (s *stepper) study(dot *ir.Op, known map[*ir.Op]*operand) (*product, error) {
+	p := &product{op: dot}
+	for side, free := range []*ir.Axis{dot.Product.Rows, dot.Product.Cols} {
+		value := dot.Args[side]
+		if o := known[value]; o == nil || o.k != dot.Axis || o.free != free {
+			known[value] = s.studyOperand(value, free, dot)
+		}
+		p.sides[side] = known[value]
+		var err error
+		if p.instructions[side], err = s.instructions(dot, side == 1); err != nil {
+			return nil, err
+		}
+	}
+	if len(dot.Args) > 3 {
+		p.scaleLoads = slices.DeleteFunc(edit.Inputs(dot.Args[3]), func(op *ir.Op) bool { return op.Code != ir.Load })
+	}
+	return p, nil
+}
+
+func (s *stepper) studyOperand(value *ir.Op, free *ir.Axis, dot *ir.Op) *operand {
+	o := &operand{value: value, free: free, k: dot.Axis}
+	loop := s.LoopOf(dot)
+	for _, op := range edit.Inputs(value) {
+		whole := op.Axes.Has(free) && op.Axes.Has(o.k)
+		o.streams = o.streams || loop != nil && (op.Axes.Has(loop.Axis) || !edit.IsPure(op) && s.LoopOf(op) == loop)
+		switch {
+		case op.Code == ir.Dot:
+			o.source, o.settled = op, true
+		case op.Code == ir.Get && whole:
+			o.settled = true
+		case op.Code == ir.Load && whole && period(op, o.k) == 1 && period(op, free) == 1:
+			o.loads, o.packed = append(o.loads, op), o.packed || op.Arg.Storage.Packed
+		case whole:
+			o.work++
+		}
+	}
+	o.copyable = o.streams && !o.settled && len(o.loads) > 0 && !slices.ContainsFunc(o.loads, func(load *ir.Op) bool {
+		return s.LoopOf(load) != loop || !load.Axes.Has(loop.Axis) || load.Arg.Access != ir.In || !s.isAddressable(load, free, o.k)
+	})
+	return o
+}
+
+// isAddressable reports whether a tensor map can describe an access to a tile of two axes.
+func (s *stepper) isAddressable(access *ir.Op, first, second *ir.Axis) bool {
+	arg, storage := access.Arg, access.Arg.Storage
+	if !s.Target.CopyEngine || s.request.DeviceTable || storage.Packed || len(arg.Shape) > 5 || storage.Align*arg.Type.Bits() < 8*widestAccess {
+		return false
+	}
+	var along ir.Axes
+	for dim, subscript := range edit.Subscripts(access) {
+		switch {
+		case subscript.Code == ir.Index && (subscript.Axis == first || subscript.Axis == second):
+			along = append(along, subscript.Axis)
+			// The engine's rows begin on 16 bytes, so tiles must too.
+			if dim == storage.Inner && !edit.Is(s.Decl(subscript.Axis).Args[0], 0) || dim == storage.Inner && subscript.Axis.Fixed%storage.Align != 0 {
+				return false
+			}
+		case dim == storage.Inner || subscript.Axes.Has(first) || subscript.Axes.Has(second):
+			return false
+		}
+	}
+	return len(along) == 2 && along[0] != along[1] && s.holds(mappable(arg))
+}
+
+// mappable says that a tensor's strides fit a tensor map.
+func mappable(arg *ir.Arg) *formula.Expr {
+	condition := formula.Int(1)
+	for dim, stride := range arg.Storage.Strides {
+		condition = both(condition, whereUsed(arg, dim, both(binary(formula.Gt, stride, 0), binary(formula.Lt, stride, 1<<36))))
+	}
+	return condition
+}
+
+// zeroBeyondEnd reports whether a load gives 0 wherever the axis k is absent.
+func (s *stepper) zeroBeyondEnd(load *ir.Op, k *ir.Axis) bool {
+	return s.ZeroWhereAbsent(load, k) && (k.Fixed == 0 || k.Fixed == s.fixedTile(k))
+}
+
+// routeOf picks the route of an instruction's first (side 0) or second operand.
+func (s *stepper) routeOf(o *operand, m *ir.MMA, side int, specialized bool) route {
+	inPlace := m.ReadsShared && side == 1
+	if o.settled || !o.streams || o.packed {
+		if inPlace || m.ReadsShared && !o.settled && !o.packed {
+			return staged
+		}
+		return direct
+	}
+	if !specialized || !o.copyable || !m.ReadsShared {
+		return staged
+	}
+	alongK := !slices.ContainsFunc(o.loads, func(load *ir.Op) bool { return edit.Contiguous(load) != o.k })
+	wanted := []ir.Operand{m.A, m.B}[side].Type
+	switch {
+	case o.value == o.loads[0] && o.value.Type == wanted && (alongK || wanted.Bits() == 16) && s.zeroBeyondEnd(o.value, o.k):
+		return copied
+	case !inPlace:
+		return unpacked
+	}
+	return staged
+}

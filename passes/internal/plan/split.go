@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"math"
+	"slices"
+
+	"tilec/internal/abi"
+	"tilec/internal/formula"
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/passes/internal/edit"
+)
+
+// whyNotSplit says why the loop over the one given axis cannot be shared among workgroups.
+func (s *stepper) whyNotSplit(axes ir.Axes) string {
+	if len(axes) != 1 || s.Decl(axes[0]).Code != ir.For || axes[0].Fixed != 0 {
+		return "it is not the axis of one plain for loop"
+	}
+	loop, work := s.Decl(axes[0]), s.Work()
+	at := slices.Index(work.Ops, loop)
+	switch {
+	case at < 0:
+		return "its loop lies inside another"
+	case !s.IsStatic() || s.request.DeviceTable:
+		return "the host cannot size its workspace, since the grid is known only on the device"
+	case len(edit.Find(&ir.Block{Ops: work.Ops[:at+1]}, ir.Store, ir.Atomic)) > 0:
+		return "the kernel stores before the loop ends"
+	}
+	for _, set := range accumulations(loop) {
+		for _, axis := range s.partialAxes(set.Var) {
+			if s.Extent(axis) == nil || !edit.Is(s.Decl(axis).Args[0], 0) {
+				return "the range of " + axis.Name + " does not begin at 0, or depends on data"
+			}
+		}
+	}
+	return ""
+}
+
+// accumulations returns one Set for each variable that a plain loop carries out.
+func accumulations(loop *ir.Op) []*ir.Op {
+	seen := map[*ir.Var]bool{}
+	return slices.DeleteFunc(edit.Find(loop.Body, ir.Declare, ir.Set), func(op *ir.Op) bool {
+		skip := seen[op.Var] || op.Code == ir.Declare
+		seen[op.Var] = true
+		return skip
+	})
+}
+
+// partialAxes are those of the workspace that holds a variable's shares.
+func (s *stepper) partialAxes(v *ir.Var) ir.Axes {
+	return slices.DeleteFunc(slices.Clone(s.Axes), func(axis *ir.Axis) bool { return s.Decl(axis).Code != ir.Grid && !v.Axes.Has(axis) })
+}
+
+// combination returns how an accumulation's shares combine, and the value that changes nothing.
+func combination(set *ir.Op) (ir.Code, float64) {
+	value := set.Args[0]
+	for value.Code == ir.Convert || value.Code == ir.Widen {
+		value = value.Args[0]
+	}
+	switch value.Code {
+	case ir.Max:
+		return ir.Max, math.Inf(-1)
+	case ir.Min:
+		return ir.Min, math.Inf(1)
+	}
+	return ir.Add, 0
+}
+
+// split makes the first step store each share of its loop, and returns the kernel that
+// adds the shares in order and does the rest. So the bits never depend on timing.
+func (p *planner) split(first *Step, second *ir.Kernel) *ir.Kernel {
+	one := &stepper{planner: p, Step: first, Outline: edit.NewOutline(first.Kernel)}
+	two := &stepper{planner: p, Outline: edit.NewOutline(second)}
+	loop := one.Decl(first.Split)
+	twin := two.Decl(two.named(first.Split.Name)[0])
+	first.Part = &ir.Axis{Name: "part", Span: loop.Span, Fixed: 1, Tile: 1}
+	before, after, gather := &edit.Builder{Span: loop.Span}, &edit.Builder{Span: loop.Span}, &edit.Builder{Span: loop.Span}
+	p.Workspace = formula.Int(0)
+	for i, set := range accumulations(loop) {
+		v, twinVar := set.Var, accumulations(twin)[i].Var
+		combine, neutral := combination(set)
+		shares := p.reserve(v, first.Ways, one)
+		before.Set(v, before.Number(v.Type, neutral))
+		value := after.Get(v)
+		at := append([]*ir.Op{index(after, first.Part)}, indices(after, one.partialAxes(v))...)
+		after.Op(ir.Store, elem.None, append(at, value)...).Arg = shares
+		first.Kernel.Args = append(first.Kernel.Args, shares)
+
+		stored := *shares
+		stored.Access = ir.In
+		second.Args = append(second.Args, &stored)
+		total := gather.Convert(gather.Get(twinVar), v.Type.Arithmetic())
+		for part := range first.Ways {
+			share := gather.Op(ir.Load, v.Type, append([]*ir.Op{gather.Int(part)}, indices(gather, two.partialAxes(twinVar))...)...)
+			share.Arg = &stored
+			total = gather.Op(combine, total.Type, total, gather.Convert(share, total.Type))
+		}
+		gather.Set(twinVar, gather.Convert(total, v.Type))
+	}
+	work, at := one.Work(), slices.Index(one.Work().Ops, loop)
+	work.Ops = slices.Concat(work.Ops[:at], before.Ops, []*ir.Op{loop}, after.Ops)
+	outer := &edit.Builder{Span: loop.Span}
+	grid := outer.Op(ir.Grid, elem.None, outer.Int(0), outer.Int(first.Ways))
+	grid.Axis, grid.Body, first.Kernel.Body = first.Part, first.Kernel.Body, &ir.Block{Ops: outer.Ops}
+	edit.Prune(first.Kernel.Body)
+
+	work, at = two.Work(), slices.Index(two.Work().Ops, twin)
+	work.Ops = slices.Replace(work.Ops, at, at+1, gather.Ops...)
+	edit.Share(second.Body)
+	edit.Prune(second.Body)
+	return second
+}
+
+func index(b *edit.Builder, axis *ir.Axis) *ir.Op {
+	return b.Add(&ir.Op{Code: ir.Index, Type: elem.I32, Axis: axis, Axes: ir.Axes{axis}})
+}
+
+func indices(b *edit.Builder, axes ir.Axes) (list []*ir.Op) {
+	for _, axis := range axes {
+		list = append(list, index(b, axis))
+	}
+	return list
+}
+
+// reserve adds a packed tensor for a variable's shares to the workspace.
+func (p *planner) reserve(v *ir.Var, ways int, s *stepper) *ir.Arg {
+	arg := &ir.Arg{Name: v.Name + ".parts", Span: s.Kernel.Span, Type: v.Type, Access: ir.Out, Shape: []*formula.Expr{formula.Int(ways)}}
+	for _, axis := range s.partialAxes(v) {
+		arg.Shape = append(arg.Shape, edit.Formula(s.Decl(axis).Args[1]))
+	}
+	last := len(arg.Shape) - 1
+	arg.Storage = &ir.Storage{
+		Address: formula.Binary(formula.Add, formula.Name(abi.Workspace), p.Workspace),
+		Strides: make([]*formula.Expr, len(arg.Shape)), Inner: last, Align: 1,
+	}
+	size := formula.Int(1)
+	for dim, extent := range slices.Backward(arg.Shape) {
+		arg.Storage.Strides[dim], size = size, formula.Binary(formula.Mul, size, binary(formula.Max, extent, 0))
+	}
+	if wide := widestAccess * 8 / v.Type.Bits(); p.assume(multipleOf(arg.Shape[last], wide), arg.Span, "%s is a multiple of %d", arg.Shape[last], wide) {
+		arg.Storage.Align = wide
+	}
+	bytes := binary(formula.Mul, binary(formula.CeilDiv, binary(formula.Mul, size, v.Type.Bits()), 8*256), 256)
+	p.Workspace = formula.Binary(formula.Add, p.Workspace, bytes)
+	return arg
+}

@@ -1,0 +1,133 @@
+package threads
+
+import (
+	"math/bits"
+	"slices"
+
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/simt"
+)
+
+// inBatches emits instructions that read shared memory and run on their own.
+func (p *product) inBatches() {
+	for m := range p.M.Repeats() {
+		for k := 0; p.tile(p.op.Args[0]).values != nil && k < p.K.Repeats(); k++ {
+			fragment := p.operand(0, m, k)
+			p.operands[[3]int{0, m, k}] = p.Emit(simt.MatrixReady, fragment.Type, 0, fragment)
+		}
+	}
+	if p.Promote {
+		p.promotedBatches()
+		return
+	}
+	sums := map[[2]int]*simt.Value{}
+	each := func(do func(m, n int)) {
+		for m := range p.M.Repeats() {
+			for n := range p.N.Repeats() {
+				do(m, n)
+			}
+		}
+	}
+	each(func(m, n int) {
+		switch sum := p.sum(m, n); {
+		case sum.Code == simt.Matrix: // still running, and free to continue
+			sums[[2]int{m, n}] = sum
+		case sum.Code != simt.Pack || slices.ContainsFunc(sum.Args, func(v *simt.Value) bool { return !v.Is(0) }):
+			sums[[2]int{m, n}] = p.Emit(simt.MatrixReady, sum.Type, 0, sum)
+		}
+	})
+	p.Do(simt.MatrixBegin, 0)
+	for k := range p.K.Repeats() {
+		each(func(m, n int) { sums[[2]int{m, n}] = p.multiply(m, n, k, sums[[2]int{m, n}]) })
+	}
+	p.Do(simt.MatrixEnd, 0)
+	each(func(m, n int) { p.result.unpack(p.Builder, p.elements[m][n], sums[[2]int{m, n}]) })
+	delete(p.running, p.tile(p.op.Args[2]))
+	p.running[p.result] = true
+	p.unready = append(p.unready, func() {
+		if p.running[p.result] {
+			each(func(m, n int) {
+				sum := sums[[2]int{m, n}]
+				p.result.unpack(p.Builder, p.elements[m][n], p.Emit(simt.MatrixReady, sum.Type, 0, sum))
+			})
+		}
+	})
+}
+
+// promotedBatches waits for each run, and scales it while other warps keep the matrix cores busy.
+func (p *product) promotedBatches() {
+	for run := range p.op.Axis.Tile / p.Run {
+		for m := range p.M.Repeats() {
+			for n := range p.N.Repeats() {
+				p.Do(simt.MatrixBegin, 0)
+				sums := p.runSum(m, n, run)
+				p.Do(simt.MatrixEnd, 0)
+				p.Do(simt.MatrixWait, 0)
+				p.promote(m, n, run, p.Emit(simt.MatrixReady, sums.Type, 0, sums))
+			}
+		}
+	}
+}
+
+// overlapsProducts reports whether an operation can go ahead while batches run.
+func (d *distributor) overlapsProducts(op *ir.Op) bool {
+	switch op.Code {
+	case ir.Get, ir.Set, ir.Const:
+		return true
+	case ir.Take:
+		return op.Layout == nil
+	case ir.Dot:
+		chained := d.uses[op.Args[2]] == 1 && d.tile(op.Args[2]).layout.Equal(op.Layout)
+		return op.Product.MMA.ReadsShared && !op.Product.Promote && chained && op.Args[0].Layout == nil
+	}
+	return false
+}
+
+// finishProducts waits for the batches that still run.
+func (d *distributor) finishProducts() {
+	if len(d.unready) > 0 {
+		d.Do(simt.MatrixWait, 0)
+	}
+	for _, finish := range d.unready {
+		finish()
+	}
+	d.unready = nil
+	clear(d.running)
+}
+
+func (p *product) flags() (flags int64) {
+	if p.Negate && !p.Promote && p.MMA.NegatesOperand {
+		flags |= simt.NegateA
+	}
+	for side, flag := range []int64{simt.TransposeA, simt.TransposeB} {
+		if arg := p.op.Args[side]; p.tile(arg).values == nil && arg.Buffer.Axes[0] != p.op.Axis {
+			flags |= flag
+		}
+	}
+	return flags
+}
+
+// descriptor describes an operand in shared memory to wgmma: its start, the distance
+// between panels and between groups of eight rows, all in units of 16 bytes, and the swizzle.
+func (p *product) descriptor(take *ir.Op, free *ir.Axis, spread ir.Spread, repeat, k int) *simt.Value {
+	buffer := take.Buffer
+	unit := p.Int(0)
+	if spread.Units > 1 {
+		unit = p.With(ir.Rem, p.Uniform(p.With(ir.Div, p.thread, spread.Place)), spread.Units)
+	}
+	along := map[*ir.Axis]*simt.Value{
+		free:      p.With(ir.Add, p.With(ir.Mul, unit, spread.Extent), spread.Offset(repeat, 0)),
+		p.op.Axis: p.Int(p.K.Offset(k, 0)),
+	}
+	offset := p.Add(p.slotOffset(take), p.elementOffset(buffer, []*simt.Value{along[buffer.Axes[0]], along[buffer.Axes[1]]}))
+	// The upper bits of an address name the workgroup within its cluster.
+	base := p.With(ir.Div, p.With(ir.Rem, p.Pure(simt.SharedAt, simt.Of(elem.I32), 0, p.Int(0)), 1<<18), 16)
+	panels := 1
+	if buffer.Axes[0] != p.op.Axis {
+		panels = buffer.Rows() * buffer.Pitch() / 16
+	}
+	mode := 8 - bits.TrailingZeros(uint(buffer.Pitch())) // 1 for rows of 128 bytes, 2 for 64, 3 for 32
+	low := p.With(ir.Add, p.Add(base, p.With(ir.Div, offset, 16)), panels<<16)
+	return p.Pack([]*simt.Value{low, p.Int(8*buffer.Pitch()/16 | mode<<30)})
+}

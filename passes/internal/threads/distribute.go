@@ -1,0 +1,329 @@
+// Package threads turns scheduled tile IR into what one thread does, and orders its hot loops.
+package threads
+
+import (
+	"fmt"
+	"slices"
+
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/simt"
+	"tilec/passes/internal/edit"
+	"tilec/passes/internal/tiles"
+)
+
+type distributor struct {
+	*tiles.Unit
+	*simt.Builder
+	*Arguments
+	params   block
+	record   *simt.Value // the address of the current group's arguments
+	thread   *simt.Value
+	values   map[*ir.Op]*tile
+	vars     map[*ir.Var]*tile
+	chunks   map[*ir.Var][][]int // how each variable is carried around loops
+	patterns map[patternKey][]sharedAccess
+	unready  []func()       // finishes the products that are still running
+	running  map[*tile]bool // the results of those that no later product continues
+	uses     map[*ir.Op]int
+	err      error
+}
+
+// Distribute returns the code of one thread, and the parameters that it takes.
+func Distribute(u *tiles.Unit, arguments *Arguments) (*simt.Func, error) {
+	f := &simt.Func{Threads: u.Threads, Cluster: u.ClusterSize, Resident: u.Resident, SharedBytes: u.SharedBytes, Body: &simt.Block{}}
+	d := &distributor{
+		Unit: u, Builder: simt.NewBuilder(f.Body), Arguments: arguments,
+		values: map[*ir.Op]*tile{}, vars: map[*ir.Var]*tile{}, chunks: map[*ir.Var][][]int{}, patterns: map[patternKey][]sharedAccess{},
+	}
+	d.running, d.uses = map[*tile]bool{}, map[*ir.Op]int{}
+	u.Code.Body.Walk(func(op *ir.Op) {
+		for _, arg := range op.Args {
+			d.uses[arg]++
+		}
+	})
+	if ops := u.Code.Body.Ops; len(ops) > 0 && ops[0].Code == ir.Producer {
+		f.Threads = d.specialized(ops[0].Body, ops[1].Body)
+	} else {
+		d.followEarlierLaunch()
+		d.rereadThread()
+		d.block(u.Code.Body)
+	}
+	arguments.Params = append(arguments.Params, d.params.Block)
+	f.ParamBytes = d.params.Bytes
+	return f, d.err
+}
+
+// rereadThread cuts what follows off from the addresses and masks of what went before,
+// which would otherwise hold registers all through a hot loop.
+func (d *distributor) rereadThread() { d.thread = d.Thread(d.Threads) }
+
+// coordinate returns the thread's part of a coordinate.
+func (d *distributor) coordinate(digits ir.Digits) *simt.Value {
+	sum := d.Int(0)
+	for _, digit := range digits {
+		if digit.Thread {
+			value := d.With(ir.Rem, d.With(ir.Div, d.thread, digit.Place), digit.Size)
+			sum = d.Add(sum, d.Scale(value, int64(digit.Weight)))
+		}
+	}
+	return sum
+}
+
+// isOwner says whether the thread is the first of those that hold the same elements in a layout.
+func (d *distributor) isOwner(layout ir.Layout) *simt.Value {
+	var places ir.Digits
+	told := 1
+	for _, part := range layout {
+		for _, digit := range part.Digits {
+			if digit.Thread {
+				digit.Weight = digit.Place
+				places, told = append(places, digit), told*digit.Size
+			}
+		}
+	}
+	if told == d.Threads {
+		return d.Bool(true)
+	}
+	return d.Apply(ir.Eq, elem.Bool, d.thread, d.coordinate(places))
+}
+
+func (d *distributor) block(block *ir.Block) {
+	for _, op := range block.Ops {
+		d.Builder.Span = op.Span
+		if !d.overlapsProducts(op) {
+			d.finishProducts()
+		}
+		d.values[op] = d.op(op)
+	}
+	d.finishProducts()
+}
+
+// tile returns an operand's value.
+func (d *distributor) tile(op *ir.Op) *tile {
+	if t := d.values[op]; t.thread != nil && t.thread != d.thread {
+		d.values[op] = d.op(op)
+	}
+	return d.values[op]
+}
+
+func (d *distributor) scalar(op *ir.Op) *simt.Value { return d.tile(op).values[0] }
+
+func (d *distributor) op(op *ir.Op) *tile {
+	t := d.value(op)
+	// Every thread has the same scalar; saying so lets it live in scalar registers.
+	if t != nil && len(op.Axes) == 0 && (op.Type == elem.I32 || op.Type == elem.I64) && op.Code != ir.Loop {
+		return scalarTile(d.Uniform(t.values[0]))
+	}
+	return t
+}
+
+func (d *distributor) value(op *ir.Op) *tile {
+	switch op.Code {
+	case ir.Const:
+		return scalarTile(d.Const(op.Type, int64(op.Bits)))
+	case ir.Launch:
+		return scalarTile(d.launchValue(op))
+	case ir.Workgroup, ir.Workgroups:
+		return scalarTile(d.Pure(op.Code, simt.Of(elem.I32), 0).Know(0, simt.MaxSize, 1))
+	case ir.Assume:
+		return scalarTile(d.Assume(d.scalar(op.Args[0]), int64(op.Bits)))
+	case ir.Iota:
+		return d.iota(op)
+	case ir.Get:
+		return d.get(op)
+	case ir.Read:
+		return d.read(op)
+	case ir.Take:
+		return d.take(op)
+	case ir.Dot:
+		return d.dot(op)
+	case ir.ReduceSum, ir.ReduceMax, ir.ReduceMin:
+		return d.reduce(op)
+	}
+	if op.Code.IsElementwise() {
+		return d.elementwise(op)
+	}
+	d.statement(op)
+	return nil
+}
+
+func (d *distributor) statement(op *ir.Op) {
+	switch op.Code {
+	case ir.Declare, ir.Set:
+		d.assign(op)
+	case ir.Group:
+		d.selectGroup(d.scalar(op.Args[0]))
+	case ir.Write, ir.WriteAdd:
+		d.write(op)
+	case ir.Put:
+		d.put(op)
+	case ir.Barrier:
+		d.barrier()
+	case ir.Loop, ir.If:
+		d.region(op)
+	case ir.Reserve, ir.Await, ir.Release:
+		d.signal(op)
+	case ir.CopyIn, ir.CopyOut, ir.Drain:
+		d.copy(op)
+	default:
+		panic(fmt.Sprintf("cannot distribute %s", op.Code))
+	}
+}
+
+func (d *distributor) iota(op *ir.Op) *tile {
+	t := emptyTile(op.Layout)
+	t.thread = d.thread
+	own := d.coordinate(op.Layout[0].Digits)
+	for i, offset := range t.offsets[0] {
+		t.values[i] = d.With(ir.Add, own, offset)
+	}
+	return t
+}
+
+func (d *distributor) elementwise(op *ir.Op) *tile {
+	t := emptyTile(op.Layout)
+	if len(op.Axes) > 0 {
+		t.thread = d.thread
+	}
+	operands := make([][]*simt.Value, len(op.Args))
+	for i, arg := range op.Args {
+		operand := d.tile(arg)
+		if operands[i] = operand.spread(t.frame); len(arg.Axes) > 0 && operand.thread == nil {
+			t.thread = nil
+		}
+	}
+	args := make([]*simt.Value, len(operands))
+	for element := range t.values {
+		for i := range args {
+			args[i] = operands[i][element]
+		}
+		t.values[element] = d.Apply(op.Code, op.Type, args...)
+	}
+	return t
+}
+
+var combinations = map[ir.Code]ir.Code{ir.ReduceSum: ir.Add, ir.ReduceMax: ir.Max, ir.ReduceMin: ir.Min}
+
+// reduce combines along an axis within each thread, then across the lanes of each wave.
+func (d *distributor) reduce(op *ir.Op) *tile {
+	from, t := d.tile(op.Args[0]), emptyTile(op.Layout)
+	combine := func(x, y *simt.Value) *simt.Value { return d.Pure(combinations[op.Code], x.Type, 0, x, y) }
+	for _, run := range from.runs(op.Axis, len(from.offsets[from.find(op.Axis)])) {
+		values := pick(from.values, run)
+		for len(values) > 1 {
+			values = append(values[2:], combine(values[0], values[1]))
+		}
+		total := values[0]
+		for _, digit := range from.layout.Along(op.Axis) {
+			for lane := digit.Place; digit.Thread && lane < min(digit.Place*digit.Size, d.Target.WaveSize); lane *= 2 {
+				total = combine(total, d.Emit(simt.Shuffle, total.Type, int64(lane), total, d.thread))
+			}
+		}
+		element := 0
+		for _, axis := range op.Args[0].Axes.Without(op.Axis) {
+			element += t.step(axis, from.offset(run[0], axis))
+		}
+		t.values[element] = total
+	}
+	return t
+}
+
+func (d *distributor) get(op *ir.Op) *tile {
+	if t := d.vars[op.Var]; t.layout.Equal(op.Layout) {
+		return t
+	}
+	d.finishProducts()
+	f := frameOf(op.Layout)
+	return &tile{frame: f, values: d.vars[op.Var].spread(f)}
+}
+
+func (d *distributor) assign(op *ir.Op) {
+	v, value := op.Var, d.tile(op.Args[0])
+	if !value.layout.Equal(v.Layout) || value.thread != nil {
+		d.finishProducts()
+		f := frameOf(v.Layout)
+		value = &tile{frame: f, values: value.spread(f)}
+	}
+	if op.Code == ir.Declare {
+		d.chunks[v] = d.chunksOf(v, value)
+	} else if op.Args[0].Code == ir.Read {
+		for _, vector := range value.vectors {
+			d.Pack(pick(value.values, vector)).Replaces = d.Pack(pick(d.vars[v].values, vector))
+		}
+	}
+	d.vars[v] = value
+}
+
+// chunksOf keeps together what an instruction wants in neighbouring registers.
+func (d *distributor) chunksOf(v *ir.Var, first *tile) [][]int {
+	for _, set := range edit.Find(d.Code.Body, ir.Set) {
+		switch value := set.Args[0]; {
+		case set.Var != v:
+		case value.Code == ir.Read && first.vectors != nil:
+			return first.vectors
+		case value.Code == ir.Dot && !value.Product.Promote && d.Target.KeepsOrder && len(v.Axes) == 2:
+			return slices.Concat(fragments(first.frame, value.Product)...)
+		}
+	}
+	return first.runs(nil, 1)
+}
+
+// region emits a loop or a conditional, with the variables that change in it carried through.
+func (d *distributor) region(op *ir.Op) {
+	var vars []*ir.Var
+	inner := map[*ir.Var]bool{}
+	for _, change := range edit.Find(op.Body, ir.Declare, ir.Set) {
+		if !inner[change.Var] && change.Code == ir.Set {
+			vars = append(vars, change.Var)
+		}
+		inner[change.Var] = true
+	}
+	record := d.record
+	d.acquireMaps(op)
+	body := func(carried []*simt.Value) []*simt.Value {
+		d.scatter(vars, carried)
+		if op.Code == ir.Loop && op.Flags&ir.Hot == 0 {
+			d.rereadThread()
+		}
+		d.block(op.Body)
+		return d.gather(vars)
+	}
+	if op.Code == ir.If {
+		d.scatter(vars, d.If(d.scalar(op.Args[0]), d.gather(vars), body))
+	} else {
+		from, to, step := d.scalar(op.Args[0]), d.scalar(op.Args[1]), d.scalar(op.Args[2])
+		d.scatter(vars, d.Loop(from, to, step, op.Flags, d.gather(vars), func(counter *simt.Value) simt.Region {
+			d.values[op] = scalarTile(counter)
+			return body
+		}))
+	}
+	d.record = record
+	// A pipeline's tail, which follows its hot loop in one conditional, shares its addresses.
+	if op.Code == ir.Loop && op.Flags&ir.Hot == 0 || len(edit.Find(op.Body, ir.Loop)) > 0 {
+		d.rereadThread()
+	}
+}
+
+func (d *distributor) gather(vars []*ir.Var) (chunks []*simt.Value) {
+	for _, v := range vars {
+		for _, chunk := range d.chunks[v] {
+			chunks = append(chunks, d.Pack(pick(d.vars[v].values, chunk)))
+		}
+	}
+	return chunks
+}
+
+func (d *distributor) scatter(vars []*ir.Var, chunks []*simt.Value) {
+	for _, v := range vars {
+		t := emptyTile(v.Layout)
+		for _, chunk := range d.chunks[v] {
+			if len(v.Axes) == 0 && (v.Type == elem.I32 || v.Type == elem.I64) {
+				chunks[0].Divergent = false
+			}
+			t.unpack(d.Builder, chunk, chunks[0])
+			chunks = chunks[1:]
+		}
+		d.vars[v] = t
+	}
+}

@@ -1,0 +1,179 @@
+package threads
+
+import (
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/simt"
+	"tilec/ir/target"
+)
+
+// fragments lists, for each repeat along the rows and then the columns, the elements of one instruction's result.
+func fragments(f frame, p *ir.Product) [][][]int {
+	all, elements := make([][][]int, p.M.Repeats()), p.MMA.D.Elements()
+	for m := range all {
+		for n := range p.N.Repeats() {
+			all[m] = append(all[m], fragment(f, elements, [2]*ir.Axis{p.Rows, p.Cols}, [2]ir.Spread{p.M, p.N}, [2]int{m, n}))
+		}
+	}
+	return all
+}
+
+// fragment finds the elements of one instruction's operand in a frame.
+func fragment(f frame, elements [][2]int, axes [2]*ir.Axis, spreads [2]ir.Spread, repeats [2]int) []int {
+	found := make([]int, len(elements))
+	for i, element := range elements {
+		for side, axis := range axes {
+			found[i] += f.step(axis, spreads[side].Offset(repeats[side], element[side]))
+		}
+	}
+	return found
+}
+
+// product is a Dot being emitted.
+type product struct {
+	*distributor
+	*ir.Product
+	op       *ir.Op
+	result   *tile
+	elements [][][]int
+	operands map[[3]int]*simt.Value
+}
+
+func (d *distributor) dot(op *ir.Op) *tile {
+	p := &product{distributor: d, Product: op.Product, op: op, result: emptyTile(op.Layout), operands: map[[3]int]*simt.Value{}}
+	p.result.values, p.elements = d.tile(op.Args[2]).spread(p.result.frame), fragments(p.result.frame, op.Product)
+	switch {
+	case p.MMA.ReadsShared:
+		p.inBatches()
+	case p.Promote:
+		p.byFragment()
+	default:
+		p.byDepth()
+	}
+	return p.result
+}
+
+// operand returns one instruction's A (side 0) or B.
+func (p *product) operand(side, repeat, k int) *simt.Value {
+	key := [3]int{side, repeat, k}
+	if p.operands[key] != nil {
+		return p.operands[key]
+	}
+	axis, spread, o := p.Rows, p.M, p.MMA.A
+	if side == 1 {
+		axis, spread, o = p.Cols, p.N, p.MMA.B
+	}
+	if t := p.tile(p.op.Args[side]); t.values == nil {
+		p.operands[key] = p.descriptor(p.op.Args[side], axis, spread, repeat, k)
+	} else {
+		elements := fragment(t.frame, o.Elements(), [2]*ir.Axis{axis, p.op.Axis}, [2]ir.Spread{spread, p.K}, [2]int{repeat, k})
+		p.operands[key] = p.Pack(pick(t.values, elements))
+	}
+	if side == 0 && p.Negate && !p.Promote && !p.MMA.NegatesOperand {
+		p.operands[key] = p.Pure(ir.Neg, p.operands[key].Type, 0, p.operands[key])
+	}
+	return p.operands[key]
+}
+
+// multiply emits one instruction; a nil sum is zero.
+func (p *product) multiply(m, n, k int, sum *simt.Value) *simt.Value {
+	a, b := p.operand(0, m, k), p.operand(1, n, k)
+	if p.MMA.Name == target.FMAName {
+		return p.multiplyAdd(a, b, sum)
+	}
+	args := []*simt.Value{a, b}
+	if sum != nil {
+		args = append(args, sum)
+	}
+	v := p.Emit(simt.Matrix, simt.Type{Elem: p.MMA.D.Type, Lanes: len(p.elements[m][n])}, p.flags(), args...)
+	v.MMA = p.MMA
+	return v
+}
+
+// multiplyAdd returns x·y + z, where a nil y is 1 and a nil z is 0.
+func (p *product) multiplyAdd(x, y, z *simt.Value) *simt.Value {
+	if y != nil && z != nil && x.Type.Elem == elem.F32 {
+		return p.Pure(simt.FMA, x.Type, 0, x, y, z)
+	}
+	if y != nil {
+		x = p.Pure(ir.Mul, x.Type, 0, x, y)
+	}
+	if z != nil {
+		x = p.Pure(ir.Add, x.Type, 0, z, x)
+	}
+	return x
+}
+
+func (p *product) sum(m, n int) *simt.Value { return p.Pack(pick(p.result.values, p.elements[m][n])) }
+
+// visit goes over the repeats, so that the operand along the inner axis stays in
+// registers and the other streams through them.
+func (p *product) visit(rowsOuter bool, each func(pairs [][2]int)) {
+	outers, inners := p.N.Repeats(), p.M.Repeats()
+	if rowsOuter {
+		outers, inners = inners, outers
+	}
+	for outer := range outers {
+		pairs := make([][2]int, inners)
+		for inner := range pairs {
+			if pairs[inner] = [2]int{inner, outer}; rowsOuter {
+				pairs[inner] = [2]int{outer, inner}
+			}
+		}
+		each(pairs)
+	}
+}
+
+// byDepth sums straight into the result, one wide read of k after another.
+func (p *product) byDepth() {
+	for far := range p.K.Far {
+		p.visit(p.M.Repeats() >= p.N.Repeats(), func(pairs [][2]int) {
+			for near := range p.K.Near {
+				for _, at := range pairs {
+					p.result.unpack(p.Builder, p.elements[at[0]][at[1]], p.multiply(at[0], at[1], far*p.K.Near+near, p.sum(at[0], at[1])))
+				}
+			}
+		})
+	}
+}
+
+// byFragment finishes a run for one fragment after another, so that few partial sums live at once.
+func (p *product) byFragment() {
+	// A scale along the outer axis is done with early, which leaves time to load the next.
+	rowsOuter := p.M.Repeats() >= p.N.Repeats()
+	if len(p.op.Args) > 3 && p.M.Repeats() == p.N.Repeats() {
+		rowsOuter = p.op.Args[3].Axes.Has(p.Rows)
+	}
+	for run := range p.op.Axis.Tile / p.Run {
+		p.visit(rowsOuter, func(pairs [][2]int) {
+			for _, at := range pairs {
+				p.promote(at[0], at[1], run, p.runSum(at[0], at[1], run))
+			}
+		})
+	}
+}
+
+func (p *product) runSum(m, n, run int) (sum *simt.Value) {
+	steps := p.Run / p.MMA.K
+	for k := run * steps; k < (run+1)*steps; k++ {
+		sum = p.multiply(m, n, k, sum)
+	}
+	return sum
+}
+
+// promote scales one run's sums and adds them to the result.
+func (p *product) promote(m, n, run int, sums *simt.Value) {
+	for i, element := range p.elements[m][n] {
+		var scale *simt.Value
+		if len(p.op.Args) > 3 {
+			t := p.tile(p.op.Args[3])
+			scale = t.values[t.step(p.Rows, p.result.offset(element, p.Rows))+t.step(p.Cols, p.result.offset(element, p.Cols))+t.step(p.op.Axis, run*p.Run)]
+		}
+		part := p.Convert(p.Extract(sums, i), p.op.Type)
+		if p.Negate {
+			part = p.Pure(ir.Neg, part.Type, 0, part)
+		}
+		p.result.values[element] = p.multiplyAdd(part, scale, p.result.values[element])
+		p.Pin(p.result.values[element])
+	}
+}

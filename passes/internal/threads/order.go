@@ -1,0 +1,282 @@
+package threads
+
+import (
+	"cmp"
+	"slices"
+
+	"tilec/ir"
+	"tilec/ir/simt"
+)
+
+// sharedLatency is how many cycles ahead of its use a read of shared memory is issued.
+const sharedLatency = 128
+
+// Order arranges each hot loop as its scheduler says.
+func Order(f *simt.Func, scheduler ir.Scheduler, keepsOrder bool) {
+	var visit func(block *simt.Block, depth int)
+	visit = func(block *simt.Block, depth int) {
+		var ops []*simt.Value
+		for _, op := range block.Ops {
+			for _, inner := range []*simt.Block{op.Body, op.Else} {
+				if inner != nil {
+					visit(inner, depth+1)
+				}
+			}
+			switch {
+			case op.Code != simt.Loop || op.Flags&ir.Hot == 0:
+			case scheduler == ir.Interwave:
+				burst(op.Body, keepsOrder)
+			case keepsOrder:
+				ops = append(ops, interleave(op, depth)...)
+			}
+			ops = append(ops, op)
+		}
+		block.Ops = ops
+	}
+	visit(f.Body, 0)
+}
+
+func marker(code ir.Code, imm int64) *simt.Value {
+	return &simt.Value{Code: code, Imm: imm, Placed: true}
+}
+
+// burst has the waves start each run of matrix instructions together and at a raised
+// priority, so that another workgroup's waves do their memory work meanwhile.
+func burst(body *simt.Block, hasPriority bool) {
+	var ops []*simt.Value
+	raised := false
+	set := func(priority int64) {
+		if raised = priority > 0; hasPriority {
+			ops = append(ops, marker(simt.OrderFence, 0), marker(simt.Priority, priority), marker(simt.OrderFence, 0))
+		}
+	}
+	for _, op := range body.Ops {
+		switch {
+		case !raised && (op.Code == simt.Matrix || op.Code == simt.MatrixBegin):
+			ops = append(ops, marker(simt.Barrier, 0))
+			set(1)
+		case raised && slices.Contains([]ir.Code{simt.Barrier, simt.SharedStore, simt.GlobalLoad}, op.Code):
+			set(0)
+		}
+		ops = append(ops, op)
+	}
+	if raised {
+		set(0)
+	}
+	body.Ops = ops
+}
+
+// trip is one tile's share of a hot loop's body.
+type trip struct {
+	head, beforeWrites *simt.Value // barriers
+	reads, writes      []*simt.Value
+	start, end         float64 // the numbers of its first matrix instruction and of the next trip's
+}
+
+// timetable gives each operation of a loop a time, counted in matrix instructions.
+type timetable struct {
+	ops    []*simt.Value
+	listed map[*simt.Value]bool
+	times  map[*simt.Value]float64
+	users  map[*simt.Value][]*simt.Value
+	needs  map[*simt.Value][]*simt.Value
+	total  float64
+	lead   float64
+}
+
+// interleave spreads memory and vector instructions between the matrix instructions, and
+// pins them there. The first reads of a trip move into the end of the one before, so that
+// the matrix cores never wait at the loop's head; it returns their copies for before the loop.
+func interleave(loop *simt.Value, depth int) (before []*simt.Value) {
+	t := newTimetable(loop.Body.Ops)
+	trips := t.trips()
+	if trips == nil {
+		return nil
+	}
+	rotates := !slices.ContainsFunc(trips[0].reads, func(read *simt.Value) bool { return read.Args[0].Depth > depth })
+	for i, trip := range trips {
+		head, nextHead := trip.start-t.lead-0.5, trip.end-t.lead-0.5
+		if !rotates && i == 0 {
+			head = -0.9
+		}
+		if !rotates && i == len(trips)-1 {
+			nextHead = t.total
+		}
+		t.timeShared(trip, head, nextHead)
+	}
+	t.timeVectors()
+	t.timeLoads()
+	for i, op := range t.ops {
+		if !rotates || t.times[op] >= 0 || op.Code != simt.SharedLoad && op.Code != simt.Barrier {
+			continue
+		}
+		first, next := *op, *op
+		first.Depth = depth
+		before, t.ops[i] = append(before, &first), &next
+		t.times[&next], t.listed[&next], t.listed[op] = t.times[op]+t.total, true, false
+		if op.Code == simt.SharedLoad {
+			op.Code, op.Args = simt.Carried, []*simt.Value{&first, &next}
+			loop.Carried = append(loop.Carried, op)
+		}
+	}
+	loop.Body.Ops = t.sorted()
+	return before
+}
+
+func newTimetable(ops []*simt.Value) *timetable {
+	t := &timetable{
+		listed: map[*simt.Value]bool{}, times: map[*simt.Value]float64{},
+		users: map[*simt.Value][]*simt.Value{}, needs: map[*simt.Value][]*simt.Value{},
+	}
+	for _, op := range ops {
+		if t.listed[op] {
+			continue
+		}
+		seen := map[*simt.Value]bool{}
+		var follow func(v *simt.Value)
+		follow = func(v *simt.Value) {
+			for _, arg := range v.Args {
+				switch {
+				case seen[arg]:
+				case arg.Placed || t.listed[arg]:
+					t.users[arg], t.needs[op] = append(t.users[arg], op), append(t.needs[op], arg)
+				default:
+					follow(arg)
+				}
+				seen[arg] = true
+			}
+		}
+		follow(op)
+		t.ops, t.listed[op], t.times[op] = append(t.ops, op), true, t.total-0.5
+		if op.Code == simt.Matrix {
+			t.times[op], t.lead = t.total, sharedLatency/float64(op.MMA.Cycles)
+			t.total++
+		}
+	}
+	return t
+}
+
+// trips cuts the body at the barriers that come before reads. It returns nil if the body
+// is anything but reads, products, writes of loaded data, and loads.
+func (t *timetable) trips() []*trip {
+	var trips []*trip
+	current := &trip{}
+	var barrier *simt.Value
+	for _, op := range t.ops {
+		computed := slices.ContainsFunc(t.needs[op], func(v *simt.Value) bool { return t.listed[v] && v.Code != simt.GlobalLoad })
+		switch {
+		case op.Code == simt.Barrier && barrier == nil:
+			barrier = op
+		case op.Code == simt.SharedLoad && barrier != nil:
+			current = &trip{head: barrier, reads: []*simt.Value{op}, start: t.times[barrier] + 0.5}
+			trips, barrier = append(trips, current), nil
+		case op.Code == simt.SharedLoad && current.head != nil && len(current.writes) == 0:
+			current.reads = append(current.reads, op)
+		case op.Code == simt.SharedStore && !computed && current.head != nil && (barrier == nil || len(current.writes) == 0):
+			current.writes, current.beforeWrites, barrier = append(current.writes, op), cmp.Or(barrier, current.beforeWrites), nil
+		case op.Code == simt.GlobalLoad && op.Flags&simt.ReadOnly != 0 && !computed, op.Code == simt.Matrix, !op.Placed:
+		default:
+			return nil
+		}
+	}
+	if barrier != nil || t.total == 0 || len(trips) == 0 || trips[0].start != 0 {
+		return nil
+	}
+	end := t.total
+	for _, trip := range slices.Backward(trips) {
+		trip.end, end = end, trip.start
+		t.lead = min(t.lead, (trip.end-trip.start)/4)
+	}
+	return trips
+}
+
+func (t *timetable) firstUse(v *simt.Value) float64 {
+	first := t.total
+	for _, user := range t.users[v] {
+		first = min(first, t.times[user])
+	}
+	return first
+}
+
+// timeShared places a trip's barriers, its reads as late as they can be, and its writes.
+func (t *timetable) timeShared(trip *trip, head, nextHead float64) {
+	length := nextHead - head
+	settle := min(4, length/16) // for an access to finish before a barrier waits for it
+	readsEnd, writesStart := nextHead-settle, head+length/3
+	if trip.beforeWrites != nil {
+		writesStart = nextHead - settle - min(2*float64(len(trip.writes)), length/3)
+		readsEnd, t.times[trip.beforeWrites] = writesStart-settle, writesStart
+	}
+	t.times[trip.head] = head
+	slices.SortStableFunc(trip.reads, func(a, b *simt.Value) int { return cmp.Compare(t.firstUse(a), t.firstUse(b)) })
+	gap, latest := min(1, (readsEnd-head)/float64(len(trip.reads))), readsEnd
+	for i, read := range slices.Backward(trip.reads) {
+		latest = min(latest, t.firstUse(read)-t.lead)
+		t.times[read] = max(latest, head+float64(i+1)*min(gap, 0.5)/2)
+		t.times[read] = min(t.times[read], t.firstUse(read)-0.05)
+		latest -= gap
+	}
+	for i, write := range trip.writes {
+		t.times[write] = writesStart + (nextHead-settle-writesStart)*(float64(i)+0.1)/float64(len(trip.writes))
+	}
+}
+
+// timeVectors spreads the scaling of partial sums, each far enough behind its product not to stall.
+func (t *timetable) timeVectors() {
+	vectors := slices.DeleteFunc(slices.Clone(t.ops), func(op *simt.Value) bool { return op.Placed })
+	last := -1.0
+	for _, op := range vectors {
+		last += min(1, t.total/float64(len(vectors)))
+		for _, need := range t.needs[op] {
+			if need.Code == simt.Matrix && t.listed[need] {
+				last = max(last, t.times[need]+float64(64/need.MMA.Cycles)+0.25)
+			}
+		}
+		t.times[op] = last
+	}
+}
+
+// timeLoads issues each load as soon as the registers that it takes over are free.
+func (t *timetable) timeLoads() {
+	spread := 0.0
+	for _, op := range t.ops {
+		if op.Code != simt.GlobalLoad {
+			continue
+		}
+		users := t.users[op.Replaces]
+		if len(users) == 0 {
+			t.times[op] = min(t.times[op]+spread, t.firstUse(op)-0.05)
+			spread = min(spread+1, t.total/4)
+			continue
+		}
+		t.times[op] = 0
+		for _, user := range users {
+			t.times[op] = max(t.times[op], t.times[user]+0.6)
+		}
+	}
+}
+
+// sorted lists the operations by time, each after those that it needs.
+func (t *timetable) sorted() (ops []*simt.Value) {
+	slices.SortStableFunc(t.ops, func(a, b *simt.Value) int { return cmp.Compare(t.times[a], t.times[b]) })
+	done := map[*simt.Value]bool{}
+	var add func(op *simt.Value)
+	add = func(op *simt.Value) {
+		if done[op] || !t.listed[op] {
+			return
+		}
+		done[op] = true
+		for _, need := range t.needs[op] {
+			add(need)
+		}
+		if op.Code == simt.Matrix {
+			ops = append(ops, marker(simt.OrderFence, 0), op, marker(simt.OrderFence, 0))
+		} else {
+			ops = append(ops, op)
+		}
+	}
+	for _, op := range t.ops {
+		add(op)
+	}
+	return ops
+}

@@ -1,0 +1,100 @@
+package tiles
+
+import (
+	"slices"
+
+	"tilec/ir"
+	"tilec/passes/internal/edit"
+)
+
+const vectorBits = 128
+
+func gcd(x, y int) int {
+	for y != 0 {
+		x, y = y, x%y
+	}
+	return x
+}
+
+// blocked deals a tile to threads for coalesced access. Each thread holds up to width
+// neighbours along the first axis, and neighbouring threads follow the order of the axes.
+// If across is set, each also holds neighbours along it, to transpose them in registers.
+func blocked(order ir.Axes, width, least int, across *ir.Axis, threads int) ir.Layout {
+	if len(order) == 0 {
+		return ir.Layout{}
+	}
+	elements := 1
+	for _, axis := range order {
+		elements *= axis.Tile
+	}
+	each := elements / gcd(elements, threads)
+	runs := map[*ir.Axis]int{order[0]: gcd(order[0].Tile, max(gcd(width, each), least))}
+	if across != nil {
+		// A squarer patch needs fewer, wider writes.
+		for runs[order[0]] > 4 && runs[order[0]]*4 > each {
+			runs[order[0]] /= 2
+		}
+		runs[across] = gcd(gcd(across.Tile, width), max(1, each/runs[order[0]]))
+	}
+	layout, covered, place := make(ir.Layout, len(order)), make([]int, len(order)), 1
+	for i, axis := range order {
+		covered[i] = max(runs[axis], 1)
+		layout[i] = ir.AxisLayout{Axis: axis, Digits: ir.Digits{{Size: covered[i], Weight: 1}}}
+	}
+	// Powers of two come first, so that no digit straddles a wave at an odd place.
+	for _, available := range []int{threads & -threads, threads / (threads & -threads)} {
+		if available%2 == 1 {
+			place = threads & -threads
+		}
+		for i, axis := range order {
+			size := gcd(available, axis.Tile/covered[i])
+			layout[i].Digits = append(layout[i].Digits, ir.Digit{Thread: true, Place: place, Size: size, Weight: covered[i]})
+			place, available, covered[i] = place*size, available/size, covered[i]*size
+		}
+	}
+	for i, axis := range order {
+		layout[i].Digits = append(layout[i].Digits, ir.Digit{Size: axis.Tile / covered[i], Weight: covered[i]}).Canonical()
+	}
+	return layout
+}
+
+// memoryOrder lists some axes as an access walks them, the fastest first.
+func memoryOrder(access *ir.Op, axes ir.Axes) ir.Axes {
+	var order ir.Axes
+	if inner := edit.Contiguous(access); axes.Has(inner) {
+		order = ir.Axes{inner}
+	}
+	for _, subscript := range slices.Backward(edit.Subscripts(access)) {
+		order = order.Union(subscript.Axes.Without(subscript.Axes.Without(axes...)...))
+	}
+	return order.Union(axes)
+}
+
+// widthOf is how many elements a thread should hold side by side for an access.
+func widthOf(access *ir.Op) int {
+	return min(access.Arg.Storage.Align, vectorBits/access.Arg.Type.Bits())
+}
+
+// mainRead returns the read that matters most to a tile's memory traffic, or nil.
+func mainRead(value *ir.Op, axes ir.Axes) (main *ir.Op) {
+	for _, op := range edit.Inputs(value) {
+		if op.Code == ir.Read && op.Axes.Covers(axes) && (main == nil || !axes.Has(edit.Contiguous(main))) {
+			main = op
+		}
+	}
+	return main
+}
+
+// stagingLayout is the layout in which threads compute what they put in an operand's buffer.
+func stagingLayout(put *ir.Op, threads int) ir.Layout {
+	axes, word := put.Buffer.Axes, 32/put.Buffer.Type.Bits()
+	read := mainRead(put.Args[1], axes)
+	if read == nil {
+		return blocked(axes, 4*word, 1, nil, threads)
+	}
+	order := memoryOrder(read, axes)
+	if order[0] == axes[0] {
+		return blocked(order, max(widthOf(read), word), 1, nil, threads)
+	}
+	return blocked(order, max(widthOf(read), word), 1, axes[0], threads)
+}

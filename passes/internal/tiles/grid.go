@@ -1,0 +1,226 @@
+package tiles
+
+import (
+	"slices"
+
+	"tilec/internal/abi"
+	"tilec/internal/formula"
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/simt"
+	"tilec/passes/internal/edit"
+)
+
+// bandElements is how many rows of a product one die works on together, so that the tiles
+// in flight cover a square and share their operands in its cache.
+const bandElements = 2048
+
+// launchGrid sizes the launch and emits the whole kernel, once for each group if it is grouped.
+func (t *tiler) launchGrid() {
+	resident := formula.Binary(formula.Mul, formula.Name(abi.Units), formula.Int(t.Resident))
+	resident = formula.Binary(formula.Mul, formula.Binary(formula.Div, resident, formula.Int(t.ClusterSize)), formula.Int(t.ClusterSize))
+	switch {
+	case !t.IsPersistent():
+		t.Workgroups = t.staticTiles()
+	case t.IsStatic() && !t.Grouped:
+		t.Workgroups = formula.Binary(formula.Min, t.staticTiles(), resident)
+	default:
+		t.Workgroups = resident
+	}
+	t.position = t.Op(ir.Workgroup, elem.I32)
+	if t.Target.Dies > 1 && t.leadProduct() != nil {
+		t.position = t.byDie(t.position)
+	}
+	if t.IsPersistent() {
+		t.cursor = t.Declare("next", t.position)
+	}
+	groups := formula.Name(abi.Groups)
+	switch {
+	case !t.Grouped:
+		t.block(t.Kernel.Body)
+	case t.IsPersistent():
+		t.Loop(t.Int(0), t.count(groups), t.Int(1), 0, func(group *ir.Op) {
+			t.Op(ir.Group, elem.None, group)
+			t.block(t.Kernel.Body)
+		})
+	default:
+		t.Op(ir.Group, elem.None, t.findGroup(t.count(groups)))
+		t.position = t.Math(ir.Sub, t.position, t.count(formula.Name(abi.First(t.Index))))
+		t.block(t.Kernel.Body)
+	}
+}
+
+// byDie renumbers workgroups, which the dies take in turn, so that each die has one run of tiles.
+func (t *tiler) byDie(workgroup *ir.Op) *ir.Op {
+	dies, total := t.Target.Dies, t.Op(ir.Workgroups, elem.I32)
+	die := t.With(ir.Rem, workgroup, dies)
+	earlier := t.Math(ir.Add, t.Math(ir.Mul, die, t.With(ir.Div, total, dies)), t.Math(ir.Min, die, t.With(ir.Rem, total, dies)))
+	return t.Math(ir.Add, earlier, t.With(ir.Div, workgroup, dies))
+}
+
+// findGroup bisects for the last group that begins at or before this workgroup.
+func (t *tiler) findGroup(groups *ir.Op) *ir.Op {
+	steps := formula.Int(0)
+	for bit := range 31 {
+		steps = formula.Binary(formula.Add, steps, formula.Binary(formula.Gt, formula.Name(abi.Groups), formula.Int(1<<bit)))
+	}
+	low, high := t.Declare("low", t.Int(0)), t.Declare("high", groups)
+	t.Loop(t.Int(0), t.count(steps), t.Int(1), 0, func(*ir.Op) {
+		from, to := t.Get(low), t.Get(high)
+		middle := t.Math(ir.Add, from, t.With(ir.Div, t.Math(ir.Sub, to, from), 2))
+		t.Op(ir.Group, elem.None, middle)
+		past := t.Less(t.position, t.count(formula.Name(abi.First(t.Index))))
+		t.Set(low, t.Select(past, from, middle))
+		t.Set(high, t.Select(past, middle, to))
+	})
+	return t.Get(low)
+}
+
+func (t *tiler) leadProduct() *ir.Product {
+	if dots := edit.Find(t.Kernel.Body, ir.Dot); len(dots) > 0 {
+		return dots[0].Product
+	}
+	return nil
+}
+
+// reach is how many indices of an axis a workgroup, or a cluster of them, covers.
+func (t *tiler) reach(axis *ir.Axis) int {
+	if axis == t.Cluster {
+		return axis.Tile * t.ClusterSize
+	}
+	return axis.Tile
+}
+
+func (t *tiler) staticCount(axis *ir.Axis) *formula.Expr {
+	return formula.Binary(formula.CeilDiv, t.Extent(axis), formula.Int(t.reach(axis)))
+}
+
+func (t *tiler) staticTiles() *formula.Expr {
+	tiles := formula.Int(t.ClusterSize)
+	for _, decl := range t.Grid {
+		tiles = formula.Binary(formula.Mul, tiles, t.staticCount(decl.Axis))
+	}
+	return tiles
+}
+
+// scalar emits a value of the grid's nest ahead of its place.
+func (t *tiler) scalar(value *ir.Op) *ir.Op {
+	for _, op := range edit.Inputs(value) {
+		if t.values[op] == nil {
+			t.values[op] = t.op(op)
+		}
+	}
+	return t.values[value]
+}
+
+func (t *tiler) tileCount(decl *ir.Op) *ir.Op {
+	if t.Extent(decl.Axis) != nil {
+		return t.count(t.staticCount(decl.Axis))
+	}
+	extent := t.Math(ir.Sub, t.scalar(decl.Args[1]), t.scalar(decl.Args[0]))
+	return t.With(ir.CeilDiv, t.Assume(t.With(ir.Max, extent, 0), simt.MaxSize), decl.Axis.Tile)
+}
+
+// place opens a grid axis's window at one of its tiles.
+func (t *tiler) place(decl *ir.Op, tile *ir.Op) {
+	axis, start, end := decl.Axis, t.scalar(decl.Args[0]), t.scalar(decl.Args[1])
+	offset := t.With(ir.Mul, t.Assume(tile, simt.MaxSize/axis.Tile), axis.Tile)
+	t.windows[axis] = &window{
+		origin: t.Assume(t.Math(ir.Add, start, offset), 0), start: start, end: end, lowest: start, highest: end,
+		begun: true, full: axis.Tile == 1 || t.Unpadded.Has(axis) && axis != t.Cluster,
+	}
+}
+
+// grid walks an axis that bounds later ones in order, and deals the tiles of all others to workgroups.
+func (t *tiler) grid(decl *ir.Op) {
+	nest := t.Grid[slices.Index(t.Grid, decl):]
+	var axes, bounding ir.Axes
+	for _, inner := range nest {
+		axes, bounding = append(axes, inner.Axis), bounding.Union(edit.AxesOf(inner.Args...))
+	}
+	if slices.ContainsFunc(bounding, axes.Has) {
+		t.Loop(t.Int(0), t.tileCount(decl), t.Int(1), 0, func(tile *ir.Op) {
+			t.place(decl, tile)
+			t.block(decl.Body)
+		})
+		return
+	}
+	counts, total := map[*ir.Op]*ir.Op{}, t.Int(t.ClusterSize)
+	for _, inner := range nest {
+		counts[inner] = t.tileCount(inner)
+		total = t.Math(ir.Mul, total, counts[inner])
+		t.scalar(inner.Args[0])
+		t.scalar(inner.Args[1])
+	}
+	work := func(position *ir.Op) {
+		t.decode(nest, counts, t.Assume(position, simt.MaxSize))
+		for _, inner := range nest[:len(nest)-1] {
+			for _, op := range inner.Body.Ops {
+				if op.Code != ir.Grid {
+					t.scalar(op)
+				}
+			}
+		}
+		t.block(t.Work())
+	}
+	if t.cursor == nil {
+		work(t.position)
+		return
+	}
+	next, step := t.Get(t.cursor), t.Op(ir.Workgroups, elem.I32)
+	t.Loop(next, total, step, 0, work)
+	if t.Grouped || len(nest) < len(t.Grid) {
+		t.Set(t.cursor, t.Math(ir.Rem, t.Math(ir.Sub, next, total), step))
+	}
+}
+
+// decode places each axis of a nest from the tile's number.
+func (t *tiler) decode(nest []*ir.Op, counts map[*ir.Op]*ir.Op, position *ir.Op) {
+	rank := t.With(ir.Rem, position, t.ClusterSize)
+	position = t.With(ir.Div, position, t.ClusterSize)
+	take := func(count *ir.Op, last bool) (digit *ir.Op) {
+		if last {
+			return position
+		}
+		quotient := t.Math(ir.Div, position, count)
+		digit, position = t.Math(ir.Sub, position, t.Math(ir.Mul, quotient, count)), quotient
+		return t.Assume(digit, simt.MaxSize)
+	}
+	place := func(decl, tile *ir.Op) {
+		if decl.Axis == t.Cluster {
+			tile = t.Math(ir.Add, t.With(ir.Mul, tile, t.ClusterSize), rank)
+		}
+		t.place(decl, tile)
+	}
+	var pair, others []*ir.Op
+	for _, decl := range nest {
+		if product := t.leadProduct(); product != nil && (decl.Axis == product.Rows || decl.Axis == product.Cols) {
+			pair = append(pair, decl)
+		} else {
+			others = append(others, decl)
+		}
+	}
+	if len(pair) == 2 {
+		within := take(t.Assume(t.Math(ir.Mul, counts[pair[0]], counts[pair[1]]), simt.MaxSize), len(others) == 0)
+		row, col := t.inBands(within, counts[pair[0]], counts[pair[1]], pair[0].Axis)
+		place(pair[0], row)
+		place(pair[1], col)
+	} else {
+		others = append(others, pair...)
+	}
+	for i, decl := range slices.Backward(others) {
+		place(decl, take(counts[decl], i == 0))
+	}
+}
+
+// inBands walks a grid of tiles band by band, and each band column by column.
+func (t *tiler) inBands(position, rows, cols *ir.Op, along *ir.Axis) (row, col *ir.Op) {
+	height := max(1, min(16, bandElements/min(t.Target.Dies, 2)/t.reach(along)))
+	size := t.Assume(t.With(ir.Mul, cols, height), simt.MaxSize)
+	band := t.Math(ir.Div, position, size)
+	inBand := t.Assume(t.Math(ir.Sub, position, t.Math(ir.Mul, band, size)), simt.MaxSize)
+	top := t.With(ir.Mul, band, height)
+	tall := t.Assume(t.With(ir.Min, t.Math(ir.Sub, rows, top), height), height)
+	col = t.Math(ir.Div, inBand, tall)
+	return t.Math(ir.Add, top, t.Math(ir.Sub, inBand, t.Math(ir.Mul, col, tall))), col
+}

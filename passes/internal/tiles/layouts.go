@@ -1,0 +1,308 @@
+package tiles
+
+import (
+	"cmp"
+	"slices"
+
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/passes/internal/edit"
+)
+
+// exchangeName is the name of the buffers through which values change layout; no tensor can have it.
+const exchangeName = "lanes.exchange"
+
+// layouter gives every value the layout that its user wants. What is cheap to compute
+// again is copied for each layout; products, reductions and variables have one layout of
+// their own, and reach any other through shared memory.
+type layouter struct {
+	*Unit
+	// anchors are the layouts that own values take, the preferred first.
+	anchors  []anchor
+	accesses []*ir.Op
+	versions map[*ir.Op][]*ir.Op      // each original's copies, one for each layout
+	placed   map[*ir.Op]*edit.Builder // what stands in each original's place
+}
+
+type anchor struct {
+	layout ir.Layout
+	// fastest is the axis that neighbouring threads follow, if memory rather than an instruction chose it.
+	fastest *ir.Axis
+}
+
+// Layouts decides which thread holds each element of each tile.
+func Layouts(u *Unit) error {
+	l := &layouter{Unit: u, versions: map[*ir.Op][]*ir.Op{}, placed: map[*ir.Op]*edit.Builder{}}
+	l.accesses = append(edit.Find(u.Code.Body, ir.Write, ir.WriteAdd), edit.Find(u.Code.Body, ir.Read)...)
+	for _, dot := range edit.Find(u.Code.Body, ir.Dot) {
+		l.anchors = append(l.anchors, anchor{layout: resultLayout(dot.Product)})
+	}
+	var sets []ir.Axes
+	u.Code.Body.Walk(func(op *ir.Op) {
+		switch {
+		case op.Code.IsReduction():
+			sets = append(sets, op.Axes.Union(ir.Axes{op.Axis}))
+		case op.Code == ir.Declare:
+			sets = append(sets, op.Var.Axes)
+		case op.Code == ir.Write || op.Code == ir.WriteAdd:
+			sets = append(sets, op.Axes)
+		}
+	})
+	slices.SortStableFunc(sets, func(a, b ir.Axes) int { return cmp.Compare(len(b), len(a)) })
+	for _, axes := range sets {
+		l.anchorFor(axes)
+	}
+	u.Code.Body.Walk(l.statement)
+	l.rebuild(u.Code.Body)
+	return nil
+}
+
+func resultLayout(p *ir.Product) ir.Layout {
+	return ir.Layout{{Axis: p.Rows, Digits: p.M.Digits(p.MMA.D.Rows)}, {Axis: p.Cols, Digits: p.N.Digits(p.MMA.D.Cols)}}
+}
+
+// anchorFor returns the first anchor that has the axes, or makes one that suits their accesses.
+func (l *layouter) anchorFor(axes ir.Axes) anchor {
+	for _, a := range l.anchors {
+		if a.layout.Axes().Covers(axes) {
+			return a
+		}
+	}
+	if len(axes) == 0 {
+		return anchor{}
+	}
+	var order ir.Axes
+	width, least, widest := 1, 1, 0
+	for _, access := range l.accesses {
+		if !access.Axes.Covers(axes) || !axes.Has(edit.Contiguous(access)) {
+			continue
+		}
+		if order == nil {
+			order = memoryOrder(access, axes)
+		}
+		if bits := access.Arg.Type.Bits(); edit.Contiguous(access) == order[0] {
+			if bits > widest && access.Arg.Storage.Align > 1 {
+				width, widest = widthOf(access), bits
+			}
+			least = max(least, 8/bits)
+		}
+	}
+	if order == nil {
+		order = slices.Clone(axes)
+		slices.Reverse(order)
+	}
+	l.anchors = append(l.anchors, anchor{blocked(order, width, least, nil, l.Threads), order[0]})
+	return l.anchors[len(l.anchors)-1]
+}
+
+func (l *layouter) home(axes ir.Axes) ir.Layout { return l.anchorFor(axes).layout.Projection(axes) }
+
+// statement has the operands of an operation with an effect laid out for it.
+func (l *layouter) statement(op *ir.Op) {
+	if op.Type != elem.None && op.Code != ir.Loop {
+		return
+	}
+	var wanted ir.Layout
+	switch op.Code {
+	case ir.Declare, ir.Set:
+		op.Var.Layout = l.home(op.Var.Axes)
+		wanted = op.Var.Layout
+	case ir.Put:
+		if wanted = l.home(op.Axes); op.Buffer.Dims == nil && !isSettled(op.Args[1], op.Axes) {
+			wanted = stagingLayout(op, l.Threads).Projection(op.Axes)
+		}
+		op.Layout = wanted
+	case ir.Write, ir.WriteAdd:
+		wanted = l.home(op.Axes)
+		op.Layout = wanted
+	}
+	for i, arg := range op.Args {
+		op.Args[i] = l.in(arg, wanted)
+	}
+	l.versions[op] = []*ir.Op{op}
+	l.at(op).Add(op)
+}
+
+func isSettled(value *ir.Op, axes ir.Axes) bool {
+	return slices.ContainsFunc(edit.Inputs(value), func(op *ir.Op) bool {
+		return (op.Code == ir.Dot || op.Code == ir.Get) && op.Axes.Covers(axes)
+	})
+}
+
+func (l *layouter) at(op *ir.Op) *edit.Builder {
+	if l.placed[op] == nil {
+		l.placed[op] = &edit.Builder{Span: op.Span}
+	}
+	return l.placed[op]
+}
+
+func (l *layouter) rebuild(block *ir.Block) {
+	originals := block.Ops
+	block.Ops = nil
+	for _, op := range originals {
+		if op.Body != nil {
+			l.rebuild(op.Body)
+		}
+		block.Ops = append(block.Ops, l.at(op).Ops...)
+	}
+}
+
+// in returns a value in the projection of a layout.
+func (l *layouter) in(op *ir.Op, layout ir.Layout) *ir.Op {
+	wanted := layout.Projection(op.Axes)
+	for _, version := range l.versions[op] {
+		if version.Layout.Equal(wanted) {
+			return version
+		}
+	}
+	var version *ir.Op
+	if own := l.own(op, wanted); !own.Equal(wanted) {
+		version = l.move(l.at(op), l.in(op, own), wanted)
+	} else {
+		version = l.compute(op, wanted)
+	}
+	l.versions[op] = append(l.versions[op], version)
+	return version
+}
+
+// own returns the layout in which a value is computed when it is wanted in another.
+func (l *layouter) own(op *ir.Op, wanted ir.Layout) ir.Layout {
+	switch {
+	case op.Code == ir.Get:
+		return l.home(op.Var.Axes).Projection(op.Axes)
+	case op.Code == ir.Dot:
+		return resultLayout(op.Product).Projection(op.Axes)
+	case op.Code.IsReduction():
+		return l.anchorFor(op.Axes.Union(ir.Axes{op.Axis})).layout.Projection(op.Axes)
+	case op.Code == ir.Read && len(op.Axes) > 1:
+		// A read across its user's grain is a transpose.
+		user, inner := l.anchorFor(op.Axes), edit.Contiguous(op)
+		if inner != nil && op.Axes.Has(user.fastest) && user.fastest != inner && user.layout.Projection(op.Axes).Equal(wanted) {
+			var across *ir.Axis
+			if op.Type.Bits() < 32 && widthOf(op) > 1 {
+				across = user.fastest
+			}
+			return blocked(memoryOrder(op, op.Axes), widthOf(op), 1, across, l.Threads).Projection(op.Axes)
+		}
+	case op.Code.IsElementwise() && len(op.Axes) > 1 && isSettled(op, op.Axes):
+		// Moving the result is no dearer than moving what it is computed from.
+		for _, input := range slices.Backward(edit.Inputs(op)) {
+			if (input.Code == ir.Dot || input.Code == ir.Get) && input.Axes.Covers(op.Axes) && op.Axes.Covers(input.Axes) {
+				return l.own(input, nil).Projection(op.Axes)
+			}
+		}
+	}
+	return wanted
+}
+
+func (l *layouter) compute(op *ir.Op, layout ir.Layout) *ir.Op {
+	version := edit.Copies{}.Op(op)
+	version.Layout = layout
+	operands := slices.Repeat([]ir.Layout{layout}, len(op.Args))
+	switch {
+	case op.Code == ir.Dot:
+		operands = operandLayouts(op)
+	case op.Code.IsReduction():
+		return l.reduction(op, version)
+	}
+	for i, arg := range op.Args {
+		if op.Code == ir.Dot && i < 2 && op.Product.MMA.ReadsShared && arg.Code == ir.Take && readsInPlace(op, i) {
+			version.Args[i] = l.inPlace(arg)
+		} else {
+			version.Args[i] = l.in(arg, operands[i])
+		}
+	}
+	return l.at(op).Add(version)
+}
+
+// readsInPlace reports whether an instruction can read a taken operand from its buffer.
+func readsInPlace(dot *ir.Op, side int) bool {
+	buffer := dot.Args[side].Buffer
+	return buffer.Hardware && (buffer.Axes[0] == dot.Axis || buffer.Type.Bits() == 16 && buffer.Pitch() == ir.LineBytes)
+}
+
+func (l *layouter) inPlace(take *ir.Op) *ir.Op {
+	if i := slices.IndexFunc(l.versions[take], func(version *ir.Op) bool { return version.Layout == nil }); i >= 0 {
+		return l.versions[take][i]
+	}
+	version := edit.Copies{}.Op(take)
+	version.Args[0] = l.in(take.Args[0], nil)
+	l.versions[take] = append(l.versions[take], version)
+	return l.at(take).Add(version)
+}
+
+// operandLayouts returns those of a product's operands, its sum and its scale, of
+// which a thread needs one for each run.
+func operandLayouts(dot *ir.Op) []ir.Layout {
+	p, k := dot.Product, dot.Axis
+	return []ir.Layout{
+		{{Axis: p.Rows, Digits: p.M.Digits(p.MMA.A.Rows)}, {Axis: k, Digits: p.K.Digits(p.MMA.A.Cols)}},
+		{{Axis: p.Cols, Digits: p.N.Digits(p.MMA.B.Rows)}, {Axis: k, Digits: p.K.Digits(p.MMA.B.Cols)}},
+		resultLayout(p),
+		append(resultLayout(p), ir.AxisLayout{Axis: k, Digits: ir.Digits{{Size: k.Tile / p.Run, Weight: p.Run}}}),
+	}
+}
+
+// reduction reduces within each wave, then, if several share the axis, over their
+// results, which form an axis of their own.
+func (l *layouter) reduction(op, version *ir.Op) *ir.Op {
+	b, axes := l.at(op), op.Axes.Union(ir.Axes{op.Axis})
+	layout := l.home(axes)
+	// The operand is broadcast along the axis by choosing it there.
+	value := l.in(op.Args[0], layout)
+	if !value.Axes.Has(op.Axis) {
+		value = b.Add(&ir.Op{Code: ir.Convert, Type: value.Type, Axes: axes, Layout: layout, Args: []*ir.Op{value}})
+	}
+	version.Args[0] = value
+	waves := &ir.Axis{Name: op.Axis.Name + ".wave", Tile: 1}
+	var digits ir.Digits
+	for _, d := range layout.Along(op.Axis) {
+		if d.Thread && d.Place < l.Target.WaveSize {
+			_, d = d.Split(min(d.Size, l.Target.WaveSize/d.Place))
+		}
+		if d.Thread && d.Size > 1 {
+			d.Weight = waves.Tile
+			digits, waves.Tile = append(digits, d), waves.Tile*d.Size
+		}
+	}
+	if b.Add(version); waves.Tile == 1 {
+		return version
+	}
+	result := version.Layout
+	with := func(digits ir.Digits) ir.Layout {
+		return append(ir.Layout{{Axis: waves, Digits: digits.Canonical()}}, result...)
+	}
+	version.Axes, version.Layout = with(nil).Axes(), with(digits)
+	gathered := l.move(b, version, with(ir.Digits{{Size: waves.Tile, Weight: 1}}))
+	return b.Add(&ir.Op{Code: op.Code, Type: op.Type, Axis: waves, Axes: op.Axes, Layout: result, Args: []*ir.Op{gathered}})
+}
+
+// move changes a value's layout through a buffer, which is contiguous where its readers are.
+func (l *layouter) move(b *edit.Builder, value *ir.Op, to ir.Layout) *ir.Op {
+	convert := func(x *ir.Op, t elem.Type) *ir.Op {
+		converted := b.Convert(x, t)
+		converted.Layout = x.Layout
+		return converted
+	}
+	carrier := value.Type
+	if carrier == elem.Bool {
+		carrier = elem.U8
+	} else if carrier.Bits() < 8 {
+		carrier = carrier.Arithmetic()
+	}
+	axes := slices.Clone(value.Axes)
+	slices.SortStableFunc(axes, func(x, y *ir.Axis) int { return cmp.Compare(grain(to.Along(y)), grain(to.Along(x))) })
+	buffer := &ir.Buffer{Name: exchangeName, Type: carrier, Axes: axes, Slots: 1}
+	slot := b.Int(0)
+	b.Add(&ir.Op{Code: ir.Put, Axes: value.Axes, Layout: value.Layout, Buffer: buffer, Args: []*ir.Op{slot, convert(value, carrier)}})
+	return convert(b.Add(&ir.Op{Code: ir.Take, Type: carrier, Axes: value.Axes, Layout: to, Buffer: buffer, Args: []*ir.Op{slot}}), value.Type)
+}
+
+// grain ranks an axis by how much of it a thread, and then its neighbours, hold in a row.
+func grain(digits ir.Digits) int {
+	rank := 2 * digits.Contiguous()
+	if slices.ContainsFunc(digits, func(d ir.Digit) bool { return d.Thread && d.Place == 1 }) {
+		rank++
+	}
+	return rank
+}

@@ -1,0 +1,98 @@
+package tiles
+
+import (
+	"cmp"
+	"slices"
+
+	"tilec/internal/diag"
+	"tilec/ir"
+)
+
+// lifetime is the stretch of the kernel, in operations, over which a buffer holds data.
+type lifetime struct {
+	buffer      *ir.Buffer
+	first, last int
+	span        diag.Span
+}
+
+func (l *lifetime) end() int { return l.buffer.Offset + l.buffer.Slots*l.buffer.SlotBytes() }
+
+// buffersOf lists those that an operation touches.
+func buffersOf(op *ir.Op) (buffers []*ir.Buffer) {
+	if op.Buffer != nil {
+		return []*ir.Buffer{op.Buffer}
+	}
+	for _, arg := range op.Args {
+		if isInPlace(arg) {
+			buffers = append(buffers, arg.Buffer)
+		}
+	}
+	return buffers
+}
+
+func isInPlace(op *ir.Op) bool { return op.Code == ir.Take && op.Layout == nil && len(op.Axes) > 0 }
+
+func lifetimes(body *ir.Block) []*lifetime {
+	var all []*lifetime
+	of, position := map[*ir.Buffer]*lifetime{}, 0
+	var visit func(block *ir.Block)
+	visit = func(block *ir.Block) {
+		for _, op := range block.Ops {
+			position++
+			for _, buffer := range buffersOf(op) {
+				if of[buffer] == nil {
+					of[buffer] = &lifetime{buffer: buffer, first: position, span: op.Span}
+					all = append(all, of[buffer])
+				}
+				of[buffer].last = position
+			}
+			if start := position; op.Body != nil {
+				visit(op.Body)
+				for _, l := range all { // what a loop uses but did not make must last through it
+					if op.Code == ir.Loop && l.first < start && l.last > start {
+						l.last = position
+					}
+				}
+			}
+		}
+	}
+	visit(body)
+	for _, l := range all {
+		if l.buffer.Dims != nil { // the copy engine runs ahead of the program, or behind it
+			l.first, l.last = 0, position
+		}
+	}
+	return all
+}
+
+// Allocate gives each buffer its place in shared memory; those that never hold data together share one.
+func Allocate(u *Unit) error {
+	all := lifetimes(u.Code.Body)
+	slices.SortStableFunc(all, func(a, b *lifetime) int { return cmp.Compare(b.buffer.Alignment(), a.buffer.Alignment()) })
+	var ring *ir.Ring
+	var highest *lifetime
+	for i, l := range all {
+		for moved := true; moved; {
+			moved = false
+			for _, other := range all[:i] {
+				if l.first <= other.last && other.first <= l.last && l.buffer.Offset < other.end() && other.buffer.Offset < l.end() {
+					l.buffer.Offset, moved = other.end(), true
+				}
+			}
+		}
+		if l.end() > u.SharedBytes {
+			u.SharedBytes, highest = l.end(), l
+		}
+		ring = cmp.Or(ring, l.buffer.Ring)
+	}
+	if ring != nil {
+		ring.Offset = u.SharedBytes
+		u.SharedBytes += 2 * 8 * ring.Slots
+	}
+	if u.SharedBytes > u.Target.SharedBytes {
+		return diag.Errorf(highest.span, "this kernel needs %d bytes of LDS; %s has %d", u.SharedBytes, u.Target.Name, u.Target.SharedBytes).
+			Notef("this value takes %d of them to pass between threads", highest.end()-highest.buffer.Offset).
+			Helpf("use a smaller block")
+	}
+	return nil
+}

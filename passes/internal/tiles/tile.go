@@ -1,0 +1,263 @@
+// Package tiles holds the passes that work on whole tiles, from the planned kernel to
+// one whose loops, masks, layouts, buffers and barriers are all explicit.
+package tiles
+
+import (
+	"math"
+	"slices"
+
+	"tilec/internal/formula"
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/simt"
+	"tilec/passes/internal/edit"
+	"tilec/passes/internal/plan"
+)
+
+// Unit is one step of a plan on its way through the passes.
+type Unit struct {
+	*plan.Plan
+	*plan.Step
+	Index       int        // among the plan's steps
+	Code        *ir.Kernel // the plan's own kernel is never changed
+	Workgroups  *formula.Expr
+	SharedBytes int
+}
+
+// window is where an axis's tile lies now.
+type window struct {
+	origin, start, end *ir.Op
+	// lowest and highest bound the range over all rows, where it varies.
+	lowest, highest *ir.Op
+	// begun says that no index lies before the start, and full that none lies past the end.
+	begun, full bool
+}
+
+// tiler turns grids and loops over axes into arithmetic on tile origins.
+type tiler struct {
+	*Unit
+	*edit.Outline
+	edit.Builder
+	values    map[*ir.Op]*ir.Op
+	vars      map[*ir.Var]*ir.Var
+	windows   map[*ir.Axis]*window
+	multiples map[string]int
+	steps     []stepLoop
+	cursor    *ir.Var // a persistent workgroup's next tile
+	position  *ir.Op  // the tile of a workgroup that has only one
+}
+
+// stepLoop is an enclosing loop in which some rows may have no index.
+type stepLoop struct {
+	loop  *ir.Op
+	alive *ir.Op
+}
+
+// Tile makes tiles, loops and masks explicit. A loop's whole tiles, which need no mask
+// along its axis, are split from those at its edge.
+func Tile(u *Unit) error {
+	t := &tiler{
+		Unit: u, Outline: edit.NewOutline(u.Kernel), Builder: edit.Builder{Span: u.Kernel.Span},
+		values: map[*ir.Op]*ir.Op{}, vars: map[*ir.Var]*ir.Var{}, windows: map[*ir.Axis]*window{}, multiples: map[string]int{},
+	}
+	for _, arg := range u.Kernel.Args {
+		if s := arg.Storage; s != nil && s.Align > 1 && !s.Packed {
+			extent := arg.Shape[s.Inner].String()
+			t.multiples[extent] = max(t.multiples[extent], s.Align)
+		}
+	}
+	t.launchGrid()
+	code := *u.Kernel
+	code.Body = &ir.Block{Ops: t.Ops}
+	u.Code = &code
+	edit.Prune(code.Body)
+	edit.Hoist(code.Body)
+	edit.Share(code.Body)
+	return nil
+}
+
+// launch appends a value that the host works out.
+func (t *tiler) launch(value *formula.Expr, of elem.Type) *ir.Op {
+	if value.Op == formula.Number {
+		return t.Number(of, float64(value.Value))
+	}
+	return t.Add(&ir.Op{Code: ir.Launch, Type: of, Formula: value, Bits: uint64(t.multiples[value.String()])})
+}
+
+// count appends a size that the host works out.
+func (t *tiler) count(value *formula.Expr) *ir.Op {
+	if value.Op == formula.Number {
+		return t.launch(value, elem.I32)
+	}
+	return t.Assume(t.launch(value, elem.I32), simt.MaxSize)
+}
+
+func (t *tiler) block(block *ir.Block) {
+	for _, op := range block.Ops {
+		t.Span = op.Span
+		t.values[op] = t.op(op)
+	}
+}
+
+func (t *tiler) args(op *ir.Op) []*ir.Op {
+	args := make([]*ir.Op, len(op.Args))
+	for i, arg := range op.Args {
+		args[i] = t.values[arg]
+	}
+	return args
+}
+
+func tiled(axes ir.Axes) ir.Axes {
+	return slices.DeleteFunc(slices.Clone(axes), func(axis *ir.Axis) bool { return axis.Tile == 1 })
+}
+
+func (t *tiler) op(op *ir.Op) *ir.Op {
+	args := t.args(op)
+	switch op.Code {
+	case ir.Const:
+		return t.Add(edit.Copies{}.Op(op))
+	case ir.Size, ir.Launch:
+		return t.count(edit.Formula(op))
+	case ir.Scalar:
+		return t.launch(formula.Name(op.Arg.Name), op.Type)
+	case ir.Index:
+		return t.Math(ir.Add, t.windows[op.Axis].origin, t.iota(op.Axis))
+	case ir.Widen, ir.Convert:
+		return t.convert(args[0], op.Type)
+	case ir.Load:
+		return t.load(op, args)
+	case ir.Get:
+		return t.Get(t.vars[op.Var])
+	case ir.ReduceSum, ir.ReduceMax, ir.ReduceMin:
+		return t.reduce(op.Code, op.Axis, args[0])
+	case ir.Dot:
+		return t.dot(op, args)
+	case ir.Declare:
+		t.vars[op.Var] = &ir.Var{Name: op.Var.Name, Type: op.Var.Type, Axes: tiled(op.Var.Axes)}
+		t.Add(&ir.Op{Code: ir.Declare, Var: t.vars[op.Var], Args: args})
+	case ir.Set:
+		t.set(op.Var, args[0])
+	case ir.Store, ir.Atomic:
+		t.store(op, args)
+	case ir.Grid:
+		t.grid(op)
+	case ir.For:
+		t.loop(op, args[0], args[1])
+	case ir.Whole:
+		t.whole(op, args[0], args[1])
+	default:
+		return t.Op(op.Code, op.Type, args...)
+	}
+	return nil
+}
+
+// convert also gives the value 0, which e8m0 lacks, to what lies outside a tensor of that type.
+func (t *tiler) convert(x *ir.Op, to elem.Type) *ir.Op {
+	converted := t.Convert(x, to)
+	if x.Code == ir.Read && x.Type == elem.F8E8M0 && to != x.Type {
+		return t.Select(x.Args[len(x.Args)-1], converted, t.Number(to, 0))
+	}
+	return converted
+}
+
+func (t *tiler) set(v *ir.Var, value *ir.Op) {
+	for _, step := range t.steps {
+		declaredInside := slices.ContainsFunc(edit.Find(step.loop.Body, ir.Declare), func(op *ir.Op) bool { return op.Var == v })
+		if !declaredInside && t.vars[v].Axes.Covers(step.alive.Axes) {
+			value = t.Select(step.alive, value, t.Get(t.vars[v]))
+		}
+	}
+	t.Set(t.vars[v], value)
+}
+
+func identityOf(reduction ir.Code) float64 {
+	switch reduction {
+	case ir.ReduceMax:
+		return math.Inf(-1)
+	case ir.ReduceMin:
+		return math.Inf(1)
+	}
+	return 0
+}
+
+func (t *tiler) reduce(code ir.Code, axis *ir.Axis, x *ir.Op) *ir.Op {
+	x = t.Select(t.present(axis), x, t.Number(x.Type, identityOf(code)))
+	if axis.Tile == 1 {
+		return x
+	}
+	return t.Add(&ir.Op{Code: code, Type: x.Type, Axis: axis, Axes: x.Axes.Without(axis), Args: []*ir.Op{x}})
+}
+
+// dot zeroes both operands and the scale where k is absent, since 0 × NaN is not 0.
+func (t *tiler) dot(op *ir.Op, args []*ir.Op) *ir.Op {
+	product, k := op.Product, op.Axis
+	zeroed := func(x *ir.Op, own ...*ir.Axis) *ir.Op {
+		return t.Select(t.presentAlong(k, own), x, t.Number(x.Type, 0))
+	}
+	for side, free := range []*ir.Axis{product.Rows, product.Cols} {
+		args[side] = t.convert(args[side], []ir.Operand{product.MMA.A, product.MMA.B}[side].Type)
+		if !t.ZeroWhereAbsent(op.Args[side], k) || k.Tile != plan.Stride(k) {
+			args[side] = zeroed(args[side], free)
+		}
+	}
+	if len(args) > 3 && !t.windows[k].full {
+		args[3] = t.Select(t.runIsPresent(k, product.Run), args[3], t.Number(op.Type, 0))
+	}
+	return t.Add(&ir.Op{Code: ir.Dot, Type: op.Type, Axis: k, Axes: ir.Axes{product.Rows, product.Cols}, Args: args, Product: product})
+}
+
+func (t *tiler) load(op *ir.Op, subscripts []*ir.Op) *ir.Op {
+	if op.Buffer != nil {
+		t.Add(&ir.Op{Code: ir.CopyIn, Arg: op.Arg, Buffer: op.Buffer, Args: t.corner(op, subscripts)})
+		return t.Add(&ir.Op{Code: ir.Take, Type: op.Type, Axes: op.Buffer.Axes, Buffer: op.Buffer, Args: []*ir.Op{t.Int(0)}})
+	}
+	mask := t.inBounds(op, subscripts, nil)
+	read := t.Op(ir.Read, op.Type, append(t.narrowed(subscripts), mask)...)
+	read.Arg = op.Arg
+	return read
+}
+
+func (t *tiler) store(op *ir.Op, args []*ir.Op) {
+	subscripts, value := args[:len(args)-1], args[len(args)-1]
+	if op.Buffer != nil {
+		t.Add(&ir.Op{Code: ir.Drain, Buffer: op.Buffer})
+		t.Add(&ir.Op{Code: ir.Put, Buffer: op.Buffer, Axes: op.Buffer.Axes, Args: []*ir.Op{t.Int(0), value}})
+		t.Add(&ir.Op{Code: ir.CopyOut, Arg: op.Arg, Buffer: op.Buffer, Args: t.corner(op, subscripts)})
+		return
+	}
+	mask := t.inBounds(op, subscripts, op.Axes)
+	for _, axis := range op.Axes {
+		mask = t.And(mask, t.present(axis))
+	}
+	for _, step := range t.steps {
+		mask = t.And(mask, step.alive)
+	}
+	code := ir.Write
+	if op.Code == ir.Atomic {
+		code = ir.WriteAdd
+	}
+	t.Op(code, elem.None, append(t.narrowed(subscripts), value, mask)...).Arg = op.Arg
+}
+
+// narrowed returns subscripts as i32, which holds all that are in bounds.
+func (t *tiler) narrowed(subscripts []*ir.Op) (narrow []*ir.Op) {
+	for _, subscript := range subscripts {
+		narrow = append(narrow, t.Convert(subscript, elem.I32))
+	}
+	return narrow
+}
+
+// corner returns a slot to be filled in, then the coordinates at which a copied tile begins.
+func (t *tiler) corner(access *ir.Op, subscripts []*ir.Op) []*ir.Op {
+	corner := []*ir.Op{t.Int(0)}
+	for dim, subscript := range subscripts {
+		if axis := access.Buffer.Dims[dim]; axis != nil {
+			subscript = t.windows[axis].origin
+		}
+		if subscript.Type == elem.I64 {
+			subscript = t.Op(ir.Max, elem.I64, t.Op(ir.Min, elem.I64, subscript, t.Number(elem.I64, math.MaxInt32)), t.Number(elem.I64, -1))
+		}
+		corner = append(corner, t.Convert(subscript, elem.I32))
+	}
+	return corner
+}

@@ -1,0 +1,144 @@
+package emu
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"tilec/runtime"
+)
+
+// handWritten is a run of one of AMD's assembly GEMMs, which are known to work on hardware.
+type handWritten struct {
+	*rig
+	*rand.Rand
+	file         string
+	tileM, tileN int
+	m, n, k      int
+}
+
+// TestAMDsHandWrittenGEMMs reads them from a checkout of ROCm/aiter.
+func TestAMDsHandWrittenGEMMs(t *testing.T) {
+	root := os.Getenv("TILEC_AITER")
+	if root == "" {
+		t.Skip("this test needs TILEC_AITER to name a checkout of ROCm/aiter")
+	}
+	for folder, test := range map[string]func(*handWritten){
+		"i8gemm": (*handWritten).int8, "fp8gemm_blockscale": (*handWritten).fp8, "bf16gemm": (*handWritten).bf16,
+	} {
+		files, err := filepath.Glob(filepath.Join(root, "hsa", "gfx942", folder, "*.co"))
+		require.NoError(t, err)
+		require.NotEmpty(t, files)
+		for _, file := range files {
+			if strings.Contains(file, "_clean") {
+				continue // these hand over between workgroups through scalar stores and atomics
+			}
+			t.Run(filepath.Base(file), func(t *testing.T) {
+				t.Parallel()
+				h := &handWritten{rig: newRig(t, "gfx942", Options{Check: true}), Rand: rand.New(rand.NewPCG(5, 6)), file: file}
+				_, err := fmt.Sscanf(regexp.MustCompile(`\d+x\d+`).FindString(filepath.Base(file)), "%dx%d", &h.tileM, &h.tileN)
+				require.NoError(t, err)
+				h.m, h.n, h.k = h.tileM+5, 2*h.tileN, 1024
+				test(h)
+			})
+		}
+	}
+}
+
+// weights uploads W, in tiles of 16 rows by 16 bytes if the kernel wants that.
+func weights[T any](h *handWritten, w []T, perRow int) runtime.Pointer {
+	if !strings.Contains(strings.ToLower(filepath.Base(h.file)), "shuffle") {
+		return h.upload(w)
+	}
+	shuffled := make([]T, len(w))
+	for i, x := range w {
+		n, k := i/h.k, i%h.k
+		shuffled[(n/16*(h.k/perRow)+k/perRow)*16*perRow+n%16*perRow+k%perRow] = x
+	}
+	return h.upload(shuffled)
+}
+
+// run passes C and then the other arguments, 16 bytes apart, and returns C.
+func (h *handWritten) run(arguments ...any) []float64 {
+	object, err := os.ReadFile(h.file)
+	require.NoError(h, err)
+	loaded, err := h.Load(object)
+	require.NoError(h, err)
+	f, err := loaded.Function(runtime.Entry{Symbol: loaded.(*module).object.Kernels()[0], Threads: 256})
+	require.NoError(h, err)
+	c := h.alloc(2 * h.m * h.n)
+	params := make([]byte, max(256, 16*(1+len(arguments))))
+	for i, argument := range append([]any{c}, arguments...) {
+		if n, ok := argument.(int); ok {
+			argument = uint32(n)
+		}
+		copy(params[16*i:], encode(argument))
+	}
+	require.NoError(h, f.(*function).launch(h.Context(), h.DefaultStream(), [3]int{2, (h.m + h.tileM - 1) / h.tileM, 1}, params))
+	bits := download[uint16](h.rig, c, h.m*h.n)
+	return sequence(len(bits), func(i int) float64 { return fromBF16(bits[i]) })
+}
+
+func fromBF16(bits uint16) float64 { return float64(math.Float32frombits(uint32(bits) << 16)) }
+
+func (h *handWritten) scales(count int) []float32 {
+	return sequence(count, func(int) float32 { return 0.5 + h.Float32() })
+}
+
+// expect allows a part of each result, and a little for the f32 sums of terms that cancel.
+func (h *handWritten) expect(got []float64, relative, absolute float64, want func(m, n int) float64) {
+	for i, x := range got {
+		if y := want(i/h.n, i%h.n); !(math.Abs(x-y) <= relative*math.Abs(y)+absolute) {
+			h.Fatalf("C[%d, %d] is %v, not %v", i/h.n, i%h.n, x, y)
+		}
+	}
+}
+
+func (h *handWritten) int8() {
+	element := func(int) int8 { return int8(h.Uint32()) }
+	a, w, scaleA, scaleW, bias := sequence(h.m*h.k, element), sequence(h.n*h.k, element), h.scales(h.m), h.scales(h.n), h.scales(h.n)
+	got := h.run(h.upload(a), weights(h, w, 16), h.upload(scaleA), h.upload(scaleW), h.upload(bias), h.m, h.n, h.k, h.k, h.k, 2*h.n, 1)
+	h.expect(got, 0, 0, func(m, n int) float64 {
+		sum := 0
+		for k := range h.k {
+			sum += int(a[m*h.k+k]) * int(w[n*h.k+k])
+		}
+		result := math.FMA(float64(float32(sum)*scaleW[n]), float64(scaleA[m]), float64(bias[n]))
+		return fromBF16(uint16(math.Float32bits(float32(result)) >> 16))
+	})
+}
+
+func (h *handWritten) fp8() {
+	element := func(int) uint8 { return uint8(1+h.IntN(0x50)) | uint8(h.IntN(2)<<7) }
+	values := sequence(256, func(bits int) float64 { return byteFloat(uint8(bits), 3, 8) })
+	blocks := h.k / 128
+	a, w, scaleA, scaleW := sequence(h.m*h.k, element), sequence(h.n*h.k, element), h.scales(blocks*h.m), h.scales(h.n/128*blocks)
+	got := h.run(h.upload(a), weights(h, w, 16), h.upload(scaleA), h.upload(scaleW), h.upload(make([]float32, h.n)),
+		h.m, h.n, h.k, h.k, h.k, 2*h.n, 1, h.m, h.n/128, blocks)
+	h.expect(got, 1.0/128, 1e-4, func(m, n int) (sum float64) {
+		for k := range h.k {
+			sum += values[a[m*h.k+k]] * values[w[n*h.k+k]] * float64(scaleA[k/128*h.m+m]) * float64(scaleW[n/128*blocks+k/128])
+		}
+		return sum
+	})
+}
+
+func (h *handWritten) bf16() {
+	element := func(int) uint16 { return uint16(math.Float32bits(float32(h.NormFloat64())) >> 16) }
+	a, w, null := sequence(h.m*h.k, element), sequence(h.n*h.k, element), runtime.Pointer(0)
+	got := h.run(null, h.upload(a), weights(h, w, 8), float32(1), float32(0), 2*h.n, 0, 2*h.n, 0, 2*h.k, 0, 2*h.k, 0,
+		h.m, h.n, h.k, 1, 1, null, 0, null)
+	h.expect(got, 1.0/256, 1e-4, func(m, n int) (sum float64) {
+		for k := range h.k {
+			sum += fromBF16(a[m*h.k+k]) * fromBF16(w[n*h.k+k])
+		}
+		return sum
+	})
+}
