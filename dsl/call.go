@@ -10,10 +10,10 @@ import (
 	"tilec/ir/elem"
 )
 
-// arities has the built-in functions and how many arguments each takes; min and max
-// also take more, and sum only reduces.
+// arities has the built-in functions and how many arguments each takes; min, max,
+// print and assert also take other numbers, and sum only reduces.
 var arities = map[string]int{
-	"where": 3, "clamp": 3, "min": 2, "max": 2, "cdiv": 2, "bitcast": 2, "abs": 1, "sum": 1,
+	"where": 3, "clamp": 3, "min": 2, "max": 2, "cdiv": 2, "bitcast": 2, "abs": 1, "sum": 1, "print": 1, "assert": 1,
 	"round": 1, "floor": 1, "ceil": 1, "sqrt": 1, "rsqrt": 1, "exp": 1, "exp2": 1, "log": 1, "log2": 1, "tanh": 1, "erf": 1,
 }
 
@@ -33,6 +33,9 @@ type frame struct {
 func (t *translator) call(n *syntax.Node) value {
 	if head := n.X; head.Kind == syntax.Index && head.X.Kind == syntax.Ident && reductions[head.X.Text] != "" {
 		return t.reduction(n, reductions[head.X.Text])
+	}
+	if head := n.X; head.Kind == syntax.Index && head.X.Kind == syntax.Ident && head.X.Text == "print" {
+		return t.print(n, head.Args)
 	}
 	callee := t.head(n.X)
 	switch f := callee.value.(type) {
@@ -67,6 +70,12 @@ func plural(count int, noun string) string {
 }
 
 func (t *translator) callBuiltin(n *syntax.Node, name string) value {
+	switch name {
+	case "print":
+		return t.print(n, nil)
+	case "assert":
+		return t.assert(n)
+	}
 	args, at := t.exprs(n.Args), n.Tokens
 	switch {
 	case name == "sum" || reductions[name] != "" && len(args) == 1:

@@ -139,13 +139,23 @@ func (k *Kernel) Signature() string {
 // Instantiate fixes the parameters, checks the kernel and translates it. A parameter
 // that params lacks takes its default. The result belongs to the caller.
 func (k *Kernel) Instantiate(params map[string]string, t *target.Target) (*ir.Kernel, error) {
-	tr := newTranslator(k.module, t, &report{})
-	tr.signature(k, params)
-	tr.body(k)
-	if err := tr.err(); err != nil {
+	translate := func(dropProbes bool) *translator {
+		tr := newTranslator(k.module, t, &report{})
+		tr.dropProbes = dropProbes
+		tr.signature(k, params)
+		tr.body(k)
+		return tr
+	}
+	whole := translate(false)
+	if err := whole.err(); err != nil {
 		return nil, err
 	}
-	return tr.kernel, nil
+	if !whole.probed {
+		return whole.kernel, nil
+	}
+	plain := translate(true).kernel
+	plain.Probed = whole.kernel
+	return plain, nil
 }
 
 // SolveParams finds the integer parameters that params lacks and that an input's extent

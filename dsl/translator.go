@@ -27,6 +27,8 @@ type translator struct {
 	target     *target.Target
 	kernel     *ir.Kernel
 	openParams bool // a parameter may lack a value
+	dropProbes bool // print and assert leave no operation
+	probed     bool // one of them has been met
 
 	scope *scope
 	block *block

@@ -18,6 +18,8 @@ type Kernel struct {
 	Args     []*Arg   // inputs, then outputs, as declared
 	Requires []Require
 	Body     *Block
+	// Probed is the same kernel with its prints and asserts, if its source has any.
+	Probed *Kernel
 }
 
 // Param records the value that a compile-time parameter was given.

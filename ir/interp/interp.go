@@ -4,8 +4,11 @@
 package interp
 
 import (
+	"cmp"
 	"context"
+	"io"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -38,10 +41,17 @@ type Options struct {
 	// with atomics is never sampled, since any tile may add to any element.
 	Sample float64
 	Seed   uint64
+	// Output takes the kernel's prints. By default it is standard output.
+	Output io.Writer
 }
 
-// Run computes the kernel's outputs in place.
+// Run computes the kernel's outputs in place, with its prints and asserts.
 func Run(ctx context.Context, kernel *ir.Kernel, launch Launch, options Options) error {
+	if kernel.Probed != nil {
+		// One worker keeps the lines in order, and meets the same failure on every run.
+		kernel, options.Workers = kernel.Probed, 1
+		options.Output = cmp.Or[io.Writer](options.Output, os.Stdout)
+	}
 	j, err := newJob(kernel, launch, options)
 	if err != nil {
 		return err

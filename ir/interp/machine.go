@@ -21,6 +21,7 @@ type machine struct {
 
 	wanted   func() bool // asked once for each of the grid's tiles, in order
 	finished func()
+	printed  int // lines
 }
 
 // variable holds either a value or a sum that is still being added to, so that
@@ -69,6 +70,10 @@ func (m *machine) block(body *ir.Block) error {
 			m.set(op)
 		case ir.Store, ir.Atomic:
 			m.store(op)
+		case ir.Print, ir.Assert:
+			if err := m.probe(op); err != nil {
+				return err
+			}
 		default:
 			if !m.plan.needed[op] {
 				continue

@@ -98,7 +98,7 @@ func (p *plan) markStatements(body *ir.Block, summing map[*ir.Var]bool) {
 				continue
 			}
 			p.mark(op.Args...)
-		case ir.Declare, ir.Store, ir.Atomic, ir.Whole:
+		case ir.Declare, ir.Store, ir.Atomic, ir.Whole, ir.Print, ir.Assert:
 			p.mark(op.Args...)
 		case ir.Grid, ir.For:
 			p.mark(op.Args...)
@@ -177,7 +177,7 @@ func (p *plan) fit(op *ir.Op) {
 		p.shrink(op.Args[0].Axes.Union(op.Args[1].Axes).Union(ir.Axes{op.Axis}))
 	case p.needed[op] && op.Code.IsReduction() && p.terms[op] == nil:
 		p.shrink(op.Axes.Union(ir.Axes{op.Axis}))
-	case p.needed[op] || op.Code == ir.Store || op.Code == ir.Atomic:
+	case p.needed[op] || slices.Contains([]ir.Code{ir.Store, ir.Atomic, ir.Print, ir.Assert}, op.Code):
 		p.shrink(op.Axes)
 	}
 }
