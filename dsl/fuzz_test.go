@@ -79,7 +79,7 @@ func translations(t *testing.T, src string) (texts []string) {
 	for _, kernel := range file.Kernels {
 		texts = append(texts, kernel.Name)
 		if instance, err := kernel.Instantiate(nil, gfx942); err == nil {
-			requireWellFormed(t, instance, src)
+			require.NoError(t, ir.Verify(instance), src)
 			texts = append(texts, instance.String())
 		}
 		all, _ := kernel.Schedules(nil, gfx942)
@@ -88,27 +88,6 @@ func translations(t *testing.T, src string) (texts []string) {
 		}
 	}
 	return texts
-}
-
-// requireWellFormed checks that operands come before their uses, in the types that the IR asks for.
-func requireWellFormed(t *testing.T, kernel *ir.Kernel, src string) {
-	seen := map[*ir.Op]bool{}
-	kernel.Body.Walk(func(op *ir.Op) {
-		for _, arg := range op.Args {
-			require.True(t, seen[arg], src)
-		}
-		switch op.Code {
-		case ir.Declare, ir.Set:
-			require.Equal(t, op.Var.Type, op.Args[0].Type, src)
-			require.True(t, op.Var.Axes.Covers(op.Args[0].Axes), src)
-		case ir.Store, ir.Atomic:
-			require.Equal(t, op.Arg.Type, op.Args[len(op.Arg.Shape)].Type, src)
-		case ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Min, ir.Max:
-			require.Equal(t, op.Type, op.Args[0].Type, src)
-			require.Equal(t, op.Type, op.Args[1].Type, src)
-		}
-		seen[op] = true
-	})
 }
 
 func BenchmarkParseAndInstantiate(b *testing.B) {

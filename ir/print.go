@@ -9,9 +9,12 @@ import (
 	"tilec/ir/elem"
 )
 
-// String returns the kernel's text form.
+// absent stands in the text for an axis or a buffer that is nil.
+const absent = "_"
+
+// String returns the kernel's text form, which holds all of it but Probed and the places in its source.
 func (k *Kernel) String() string {
-	p := &printer{names: map[any]string{}, taken: map[string]bool{}}
+	p := &printer{names: map[any]string{}, taken: map[string]bool{absent: true}}
 	p.block(k.Body, 1)
 	var out strings.Builder
 	fmt.Fprintf(&out, "kernel %s {\n", k.Name)
@@ -87,7 +90,7 @@ func (p *printer) declare(thing any, kind, wanted string, describe func() attrib
 
 func (p *printer) axis(axis *Axis) string {
 	if axis == nil {
-		return "_"
+		return absent
 	}
 	return p.declare(axis, "axis", axis.Name, func() (line attributes) {
 		line.add(axis.Fixed != 0, "fixed=%d", axis.Fixed)
@@ -109,12 +112,14 @@ func (p *printer) tile(t elem.Type, axes Axes, layout Layout) string {
 	}) + "]"
 }
 
-// String spells a register digit as SIZE*WEIGHT, and a thread digit as tPLACE:SIZE*WEIGHT.
+// String spells a digit as SIZE*WEIGHT, after tPLACE: for a thread's, or rPLACE: for a
+// register's that has a place.
 func (ds Digits) String() string {
 	var line attributes
 	for _, d := range ds {
 		line.add(d.Thread, "t%d:%d*%d", d.Place, d.Size, d.Weight)
-		line.add(!d.Thread, "%d*%d", d.Size, d.Weight)
+		line.add(!d.Thread && d.Place != 0, "r%d:%d*%d", d.Place, d.Size, d.Weight)
+		line.add(!d.Thread && d.Place == 0, "%d*%d", d.Size, d.Weight)
 	}
 	return line.String()
 }
@@ -132,11 +137,11 @@ func (p *printer) ring(r *Ring) string {
 
 func (p *printer) buffer(b *Buffer) string {
 	if b == nil {
-		return "_"
+		return absent
 	}
 	return p.declare(b, "buffer", "#"+b.Name, func() (line attributes) {
 		line.add(true, "%s slots=%d offset=%d", p.tile(b.Type, b.Axes, nil), b.Slots, b.Offset)
-		line.add(b.Swizzle.Bits != 0, "swizzle=[%d, %d, %d]", b.Swizzle.From, b.Swizzle.To, b.Swizzle.Bits)
+		line.add(b.Swizzle != Swizzle{}, "swizzle=[%d, %d, %d]", b.Swizzle.From, b.Swizzle.To, b.Swizzle.Bits)
 		line.add(b.Hardware, "hardware")
 		line.add(b.Dims != nil, "dims=[%s]", join(b.Dims, p.axis))
 		if b.Ring != nil {
@@ -151,15 +156,27 @@ func (p *printer) product(d *Product) string {
 		line.add(true, "rows=%s cols=%s", p.axis(d.Rows), p.axis(d.Cols))
 		line.add(d.Run != 0, "run=%d", d.Run)
 		line.add(d.Negate, "negate")
-		if m := d.MMA; m != nil {
-			line.add(true, "mma=[%s, %d, %d, %d, %s, %s]", m.Name, m.M, m.N, m.K, m.A.Type, m.B.Type)
-			line.add(true, "m=%s n=%s k=%s", d.M, d.N, d.K)
-			line.add(d.Staged != [2]*Buffer{}, "staged=[%s]", join(d.Staged[:], p.buffer))
-			line.add(d.Promote, "promote")
+		if d.MMA != nil {
+			line.add(true, "mma=%s m=%s n=%s k=%s", p.mma(d.MMA), d.M, d.N, d.K)
 		}
+		line.add(d.Staged != [2]*Buffer{}, "staged=[%s]", join(d.Staged[:], p.buffer))
+		line.add(d.Promote, "promote")
 		return line
 	})
 }
+
+func (p *printer) mma(m *MMA) string {
+	return p.declare(m, "mma", "^"+m.Name, func() (line attributes) {
+		line.add(true, "m=%d n=%d k=%d threads=%d cycles=%d a=%s b=%s d=%s", m.M, m.N, m.K, m.Threads, m.Cycles, m.A, m.B, m.D)
+		line.add(m.ReadsShared, "reads_shared")
+		line.add(m.ShortSum, "short_sum")
+		line.add(m.Reduced, "reduced")
+		line.add(m.NegatesOperand, "negates")
+		return line
+	})
+}
+
+func (o Operand) String() string { return fmt.Sprintf("%s(%s)(%s)", o.Type, o.Rows, o.Cols) }
 
 func (s Spread) String() string {
 	return "[" + join([]int{s.Extent, s.Low, s.Near, s.Units, s.Place, s.Far}, strconv.Itoa) + "]"
@@ -196,6 +213,9 @@ func (p *printer) block(b *Block, depth int) {
 	}
 }
 
+// flagNames spells the Flags, from the lowest bit up.
+var flagNames = []string{"hot", "entered"}
+
 func (p *printer) op(op *Op) (line attributes) {
 	if op.Type != elem.None {
 		p.names[op] = "%" + strconv.Itoa(p.values)
@@ -210,8 +230,9 @@ func (p *printer) op(op *Op) (line attributes) {
 	}
 	line.add(op.Name != "", "name=%s", op.Name)
 	p.references(op, &line)
-	line.add(op.Flags&Hot != 0, "hot")
-	line.add(op.Flags&Entered != 0, "entered")
+	for bit, name := range flagNames {
+		line.add(op.Flags>>bit&1 != 0, "%s", name)
+	}
 	line.add(op.Type != elem.None || len(op.Axes) > 0, ": %s", p.tile(op.Type, op.Axes, op.Layout))
 	return line
 }

@@ -74,6 +74,9 @@ func (s *Source) instantiate(t *target.Target, params map[string]string) (*Insta
 	if err != nil {
 		return nil, err
 	}
+	if err := ir.Verify(kernel); err != nil {
+		return nil, fmt.Errorf("internal error in translating %s: %w", kernel.Name, err)
+	}
 	declared, err := s.Kernel.Schedules(params, t)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,265 @@
+package ir
+
+import (
+	"slices"
+
+	"tilec/ir/elem"
+)
+
+// part is a field of an Op that only some codes use.
+type part uint16
+
+const partNames = "type body bits name argument var axis formula product buffer ring flags"
+
+const (
+	aType part = 1 << iota
+	aBody
+	someBits
+	aName
+	anArg
+	aVar
+	anAxis
+	aFormula
+	aProduct
+	aBuffer
+	aRing
+	someFlags
+)
+
+// rule says what an operation looks like. A tensor's subscripts come on top of its operands.
+type rule struct {
+	forms      form
+	operands   int
+	needs, may part
+	check      func(*verifier, *Op)
+}
+
+var (
+	numbers  = []elem.Type{elem.F32, elem.I32, elem.I64}
+	integers = []elem.Type{elem.I32, elem.I64}
+	bitwise  = []elem.Type{elem.I32, elem.I64, elem.Bool}
+	equated  = []elem.Type{elem.F32, elem.I32, elem.I64, elem.Bool}
+)
+
+var rules = map[Code]rule{
+	Const:  {anyForm, 0, aType, someBits, (*verifier).constant},
+	Size:   {untiled, 0, aType | aName, 0, (*verifier).size},
+	Scalar: {untiled, 0, aType | anArg, 0, func(v *verifier, op *Op) { v.yields(op, op.Arg.Type, nil) }},
+	Index:  {untiled, 0, aType | anAxis, 0, (*verifier).index},
+	Load:   {untiled, 0, aType | anArg, aBuffer, (*verifier).load},
+	Get:    {anyForm, 0, aType | aVar, 0, func(v *verifier, op *Op) { v.yields(op, op.Var.Type, op.Var.Axes) }},
+
+	Widen:   {untiled, 1, aType, 0, (*verifier).widen},
+	Convert: {anyForm, 1, aType, 0, (*verifier).convert},
+	Bitcast: {anyForm, 1, aType, 0, (*verifier).bitcast},
+	Select:  {anyForm, 3, aType, 0, (*verifier).choice},
+
+	Neg: arithmetic(1, numbers), Abs: arithmetic(1, numbers), Not: arithmetic(1, bitwise),
+	Round: function, Floor: function, Ceil: function, Sqrt: function, Rsqrt: function,
+	Exp: function, Exp2: function, Log: function, Log2: function, Tanh: function, Erf: function,
+	Add: arithmetic(2, numbers), Sub: arithmetic(2, numbers), Mul: arithmetic(2, numbers),
+	Div: arithmetic(2, numbers), Min: arithmetic(2, numbers), Max: arithmetic(2, numbers),
+	Rem: arithmetic(2, integers), CeilDiv: arithmetic(2, integers), Shl: arithmetic(2, integers), Shr: arithmetic(2, integers),
+	And: arithmetic(2, bitwise), Or: arithmetic(2, bitwise), Xor: arithmetic(2, bitwise),
+	Eq: comparison(equated), Ne: comparison(equated), Lt: comparison(numbers), Le: comparison(numbers),
+	ReduceSum: reduction, ReduceMax: reduction, ReduceMin: reduction,
+
+	Declare: {anyForm, 1, aVar, 0, (*verifier).declare},
+	Set:     {anyForm, 1, aVar, 0, (*verifier).set},
+	Store:   {untiled, 1, anArg, aBuffer, (*verifier).store},
+	Atomic:  {untiled, 1, anArg, 0, (*verifier).store},
+	Grid:    {untiled, 2, anAxis | aBody, 0, (*verifier).rangeOf},
+	For:     {untiled, 2, anAxis | aBody, 0, (*verifier).rangeOf},
+	Whole:   {untiled, 2, anAxis, 0, (*verifier).rangeOf},
+
+	Dot:        {planned | tiled, 3, aType | anAxis | aProduct, 0, (*verifier).dot},
+	Launch:     {planned | tiled, 0, aType | aFormula, someBits, func(v *verifier, op *Op) { v.yields(op, op.Type, nil) }},
+	Workgroup:  {tiled, 0, aType, 0, (*verifier).counter},
+	Workgroups: {tiled, 0, aType, 0, (*verifier).counter},
+	Group:      {tiled, 1, 0, 0, (*verifier).control},
+	Iota:       {tiled, 0, aType | anAxis, 0, (*verifier).index},
+	Assume:     {tiled, 1, aType, someBits, arithmetic(1, integers).check},
+	Read:       {tiled, 1, aType | anArg, 0, (*verifier).load},
+	Write:      {tiled, 2, anArg, 0, (*verifier).store},
+	WriteAdd:   {tiled, 2, anArg, 0, (*verifier).store},
+	Loop:       {tiled, 3, aType | aBody, someFlags, (*verifier).counter},
+	If:         {tiled, 1, aBody, 0, func(v *verifier, op *Op) { v.scalars(op.Args, elem.Bool) }},
+	Put:        {tiled, 2, aBuffer, 0, (*verifier).put},
+	Take:       {tiled, 1, aType | aBuffer, 0, (*verifier).take},
+	Barrier:    {tiled, 0, 0, 0, (*verifier).barrier},
+	Producer:   {tiled, 0, aBody, 0, (*verifier).role},
+	Consumer:   {tiled, 0, aBody, 0, (*verifier).role},
+	Reserve:    {tiled, 2, aRing, 0, signal(Producer)},
+	Await:      {tiled, 2, aRing, 0, signal(Consumer)},
+	Release:    {tiled, 1, aRing, 0, signal(Consumer)},
+	CopyIn:     {tiled, 1, anArg | aBuffer, 0, (*verifier).copy},
+	CopyOut:    {tiled, 1, anArg | aBuffer, 0, (*verifier).copy},
+	Drain:      {tiled, 0, 0, aBuffer, (*verifier).control},
+}
+
+var (
+	function  = arithmetic(1, []elem.Type{elem.F32})
+	reduction = rule{anyForm, 1, aType | anAxis, 0, (*verifier).reduce}
+)
+
+func arithmetic(operands int, types []elem.Type) rule {
+	return rule{anyForm, operands, aType, 0, func(v *verifier, op *Op) {
+		v.yields(op, v.alike(op.Args, types...), axesOf(op.Args))
+	}}
+}
+
+func comparison(types []elem.Type) rule {
+	return rule{anyForm, 2, aType, 0, func(v *verifier, op *Op) {
+		v.alike(op.Args, types...)
+		v.yields(op, elem.Bool, axesOf(op.Args))
+	}}
+}
+
+func (v *verifier) yields(op *Op, t elem.Type, axes Axes) {
+	if op.Type != t || !op.Axes.sameAs(axes) {
+		v.fail("it is marked %s%v, but gives %s%v", op.Type, op.Axes, t, axes)
+	}
+}
+
+// alike returns the one type of some operands, which must be among those given.
+func (v *verifier) alike(operands []*Op, types ...elem.Type) elem.Type {
+	for _, operand := range operands {
+		if operand.Type != operands[0].Type {
+			v.fail("it mixes %s and %s", operands[0].Type, operand.Type)
+		}
+		if !slices.Contains(types, operand.Type) {
+			v.fail("an operand is %s, not one of %v", operand.Type, slices.Clone(types))
+		}
+	}
+	return operands[0].Type
+}
+
+func (v *verifier) constant(op *Op) {
+	v.holds(op.Bits>>op.Type.Bits() == 0 && (op.Type != elem.Bool || op.Bits <= 1), "%#x is not a value of %s", op.Bits, op.Type)
+	v.yields(op, op.Type, nil)
+}
+
+func (v *verifier) size(op *Op) {
+	v.holds(slices.Contains(v.Sizes, op.Name), "the kernel has no size %s", op.Name)
+	v.yields(op, elem.I32, nil)
+}
+
+func (v *verifier) index(op *Op) { v.yields(op, elem.I32, Axes{op.Axis}) }
+
+func (v *verifier) widen(op *Op) {
+	from, to := op.Args[0].Type, op.Type
+	v.holds(to == from.Arithmetic() || from.IsInt() && (to == elem.I64 || to == elem.F32), "%s does not widen to %s", from, to)
+	v.yields(op, to, op.Args[0].Axes)
+}
+
+// convert may also broadcast, once there are layouts to say how.
+func (v *verifier) convert(op *Op) {
+	if !v.laidOut || !op.Axes.Covers(op.Args[0].Axes) {
+		v.yields(op, op.Type, op.Args[0].Axes)
+	}
+}
+
+func (v *verifier) bitcast(op *Op) {
+	v.holds(op.Type.Bits() == op.Args[0].Type.Bits(), "%s and %s differ in width", op.Args[0].Type, op.Type)
+	v.yields(op, op.Type, op.Args[0].Axes)
+}
+
+func (v *verifier) choice(op *Op) {
+	v.alike(op.Args[:1], elem.Bool)
+	v.yields(op, v.alike(op.Args[1:], op.Args[1].Type), axesOf(op.Args))
+}
+
+func (v *verifier) reduce(op *Op) {
+	v.axes(Axes{op.Axis})
+	axes := op.Args[0].Axes.Without(op.Axis)
+	if v.form != tiled {
+		decl := v.decls[op.Axis]
+		v.holds(decl.Code != Grid, "%s is a grid axis, which cannot be reduced", op.Axis.Name)
+		axes = axes.Union(axesOf(decl.Args))
+	} else if v.laidOut && len(op.Axes) == len(axes)+1 {
+		axes = axes.Union(op.Axes[:1]) // the waves that share the axis have a result each
+	}
+	v.yields(op, v.alike(op.Args, numbers...), axes)
+}
+
+// access checks the subscripts, and the mask that a tiled access ends with.
+func (v *verifier) access(op *Op) {
+	types := integers
+	if v.form == tiled {
+		types = integers[:1]
+		v.alike(op.Args[len(op.Args)-1:], elem.Bool)
+	}
+	for dim := range op.Arg.Shape {
+		v.alike(op.Args[dim:dim+1], types...)
+	}
+	v.holds(v.form == source || op.Arg.Storage != nil, "%s has no storage", op.Arg.Name)
+	if op.Buffer != nil {
+		v.copied(op)
+	}
+}
+
+func (v *verifier) load(op *Op) {
+	v.holds(op.Arg.Access != Out, "%s is an output, so it cannot be read", op.Arg.Name)
+	v.access(op)
+	v.yields(op, op.Arg.Type, axesOf(op.Args))
+}
+
+func (v *verifier) store(op *Op) {
+	v.holds(op.Arg.Access != In, "%s is an input, so it cannot be written", op.Arg.Name)
+	v.access(op)
+	if value := op.Args[len(op.Arg.Shape):][:1]; op.Code == Atomic || op.Code == WriteAdd {
+		v.holds(v.alike(value, elem.F32, elem.I32) == op.Arg.Type, "%s holds %s", op.Arg.Name, op.Arg.Type)
+	} else {
+		v.alike(value, op.Arg.Type)
+	}
+	v.yields(op, elem.None, axesOf(op.Args))
+}
+
+func (v *verifier) assign(op *Op) {
+	v.alike(op.Args, op.Var.Type)
+	if !op.Var.Axes.Covers(op.Args[0].Axes) {
+		v.fail("%s has the axes %v, and its value %v", op.Var.Name, op.Var.Axes, op.Args[0].Axes)
+	}
+	v.yields(op, elem.None, nil)
+}
+
+// declare lets a var begin again only once loops may have been unrolled.
+func (v *verifier) declare(op *Op) {
+	_, again := v.depths[op.Var]
+	v.holds(!again || v.form == tiled, "%s is declared twice", op.Var.Name)
+	v.depths[op.Var] = len(v.around)
+	v.axes(op.Var.Axes)
+	v.assign(op)
+}
+
+var accumulators = map[Code]Code{Add: ReduceSum, Max: ReduceMax, Min: ReduceMin}
+
+func (v *verifier) set(op *Op) {
+	v.assign(op)
+	update := op.Args[0]
+	for _, loop := range v.around[v.depths[op.Var]:] {
+		if v.form != source || loop.Code != For || loop.Axis.Fixed != 0 {
+			continue
+		}
+		reduces := false
+		if reduction := accumulators[update.Code]; reduction != "" && update.Args[0].Code == Get && update.Args[0].Var == op.Var {
+			for part := update.Args[1]; part.Code == reduction; part = part.Args[0] {
+				reduces = reduces || part.Axis == loop.Axis
+			}
+		}
+		v.holds(reduces, "%s changes in the plain loop over %s other than by a reduction over it", op.Var.Name, loop.Axis.Name)
+	}
+}
+
+func (v *verifier) rangeOf(op *Op) {
+	axis := op.Axis
+	v.holds(v.decls[axis] == nil, "the axis %s is declared twice", axis.Name)
+	v.decls[axis] = op
+	v.alike(op.Args, elem.I32)
+	v.yields(op, elem.None, nil)
+	v.holds(axis.Fixed > 0 || axis.Fixed == 0 && op.Code != Whole, "%s cannot be fixed at %d", axis.Name, axis.Fixed)
+	v.holds(v.form == source && axis.Tile == 0 || v.form == planned && axis.Tile >= max(1, axis.Fixed), "%s cannot have a tile of %d", axis.Name, axis.Tile)
+	for _, bounding := range axesOf(op.Args) {
+		v.holds(op.Code != Grid || bounding.Fixed == 1, "%s bounds a grid axis, so it needs tiles of one", bounding.Name)
+	}
+}
