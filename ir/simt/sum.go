@@ -159,3 +159,30 @@ func (b *Builder) Assume(v *Value, most int64) *Value {
 	}
 	return b.Pure(ir.Assume, v.Type, most, v)
 }
+
+// Offset returns v as a value, or nil, plus a constant of at least 0.
+func (v *Value) Offset() (*Value, int64) {
+	switch {
+	case v.Code == ir.Const:
+		return nil, v.Imm
+	case v.sum != nil && v.sum.constant > 0:
+		return v.Args[0], v.sum.constant
+	}
+	return v, 0
+}
+
+// Difference returns an integer as x − y, where y may be nil; x is nil if it has more terms.
+func (v *Value) Difference() (x, y *Value) {
+	s := v.asSum()
+	for _, t := range s.terms {
+		switch {
+		case t.factor == 1 && x == nil && s.constant == 0:
+			x = t.value
+		case t.factor == -1 && y == nil:
+			y = t.value
+		default:
+			return nil, nil
+		}
+	}
+	return x, y
+}

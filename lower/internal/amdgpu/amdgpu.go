@@ -1,0 +1,141 @@
+// Package amdgpu lowers what is particular to AMD's GPUs.
+package amdgpu
+
+import (
+	"fmt"
+	"strconv"
+
+	ll "github.com/llir/llvm/ir"
+	"github.com/llir/llvm/ir/enum"
+	"github.com/llir/llvm/ir/types"
+
+	"tilec/ir"
+	"tilec/ir/simt"
+	"tilec/lower/internal/emit"
+)
+
+// Address spaces.
+const (
+	globalSpace   = 1
+	sharedSpace   = 3
+	constantSpace = 4
+)
+
+type backend struct {
+	*emit.Emitter
+	params, shared emit.Value
+}
+
+// unused lists the inputs that LLVM would otherwise reserve registers for.
+var unused = []string{
+	"dispatch-ptr", "queue-ptr", "dispatch-id", "workgroup-id-y", "workgroup-id-z", "workitem-id-y", "workitem-id-z", "lds-kernel-id",
+	"hostcall-ptr", "heap-ptr", "multigrid-sync-arg", "default-queue", "completion-action", "flat-scratch-init",
+}
+
+// New declares the emitter's function as a kernel.
+func New(e *emit.Emitter) emit.Backend {
+	f, b := e.Source, &backend{Emitter: e}
+	e.TargetTriple = "amdgcn-amd-amdhsa"
+	e.List("llvm.module.flags", e.Node(`!{i32 1, !"amdhsa_code_object_version", i32 500}`))
+	params := ll.NewParam("params", emit.Pointer(constantSpace))
+	params.Attrs = []ll.ParamAttribute{ll.ByRef{Typ: types.NewArray(uint64(max(f.ParamBytes, 4)), types.I8)}, ll.Align(16)}
+	kernel := e.NewFunc(f.Symbol, types.Void, params)
+	kernel.CallingConv = enum.CallingConvAMDGPUKernel
+	kernel.FuncAttrs = []ll.FuncAttribute{
+		enum.FuncAttrNoUnwind,
+		ll.AttrPair{Key: "amdgpu-flat-work-group-size", Value: fmt.Sprintf("%d,%d", f.Threads, f.Threads)},
+		ll.AttrPair{Key: "uniform-work-group-size", Value: "true"},
+		ll.AttrPair{Key: "amdgpu-waves-per-eu", Value: strconv.Itoa(b.wavesPerSIMD())},
+		// Sums stay in vector registers, where scaling reaches them. LLVM 19 knows the first name.
+		ll.AttrString("amdgpu-no-agpr"), ll.AttrPair{Key: "amdgpu-agpr-alloc", Value: "0"},
+	}
+	for _, input := range unused {
+		kernel.FuncAttrs = append(kernel.FuncAttrs, ll.AttrString("amdgpu-no-"+input))
+	}
+	e.Begin(kernel)
+	e.KeepLines()
+	b.params = params
+	if f.SharedBytes > 0 {
+		lds := e.NewGlobalDef(f.Symbol+".lds", emit.Poison(types.NewArray(uint64(f.SharedBytes), types.I8)))
+		lds.Linkage, lds.AddrSpace, lds.Align, lds.Typ = enum.LinkageInternal, sharedSpace, 16, emit.Pointer(sharedSpace)
+		b.shared = lds
+	}
+	return b
+}
+
+// wavesPerSIMD is the least occupancy that LLVM must keep. Two waves leave each 256
+// registers; asking for more could only bring spills.
+func (b *backend) wavesPerSIMD() int {
+	return max(2, (b.Source.Threads/b.Target.WaveSize+b.Target.Rates.SIMDs-1)/b.Target.Rates.SIMDs)
+}
+
+func (b *backend) intrinsic(name string, result types.Type, args ...emit.Value) emit.Value {
+	return b.Call("amdgcn."+name, result, args...)
+}
+
+// Effect implements emit.Backend.
+func (b *backend) Effect(op *simt.Value) {
+	switch op.Code {
+	case simt.Thread:
+		b.Define(op, b.Asm("", "=v,0", true, []types.Type{types.I32}, b.intrinsic("workitem.id.x", types.I32))[0])
+	case simt.GlobalLoad, simt.GlobalStore, simt.GlobalAdd:
+		b.global(op)
+	case simt.SharedLoad:
+		b.Define(op, b.FromMemory(b.Load(emit.MemoryType(op.Type), b.sharedPointer(op.Args[0]), op.Type.Bits()/8), op.Type))
+	case simt.SharedStore:
+		b.Store(b.ToMemory(op.Args[1]), b.sharedPointer(op.Args[0]), op.Args[1].Type.Bits()/8)
+	case simt.Shuffle:
+		b.Define(op, b.Wordwise(b.Get(op.Args[0]), func(word emit.Value) emit.Value { return b.shuffle(word, op.Imm, op.Args[1]) }))
+	case simt.Matrix:
+		b.Define(op, b.matrix(op))
+	case simt.Barrier: // the instruction alone waits for no memory
+		b.NewFence(enum.AtomicOrderingRelease).SyncScope = "workgroup"
+		b.intrinsic("s.barrier", types.Void)
+		b.NewFence(enum.AtomicOrderingAcquire).SyncScope = "workgroup"
+	case simt.OrderFence:
+		b.intrinsic("sched.barrier", types.Void, emit.I32(0))
+	case simt.Priority:
+		b.intrinsic("s.setprio", types.Void, emit.Int(types.I16, op.Imm))
+	default:
+		panic(fmt.Sprintf("%s has no %s", b.Target.Name, op.Code))
+	}
+}
+
+func (b *backend) shuffle(word emit.Value, distance int64, thread *simt.Value) emit.Value {
+	if distance < 32 { // the pattern is an XOR mask, an OR mask and an AND mask of five bits each
+		return b.intrinsic("ds.swizzle", types.I32, word, emit.I32(distance<<10|0x1F))
+	}
+	lane := b.NewAnd(b.NewXor(b.Get(thread), emit.I32(distance)), emit.I32(b.Target.WaveSize-1))
+	return b.intrinsic("ds.bpermute", types.I32, b.NewShl(lane, emit.I32(2)), word)
+}
+
+// Pure implements emit.Backend.
+func (b *backend) Pure(v *simt.Value) emit.Value {
+	switch v.Code {
+	case simt.Param:
+		return b.constant(b.params, v.Imm, v.Type)
+	case simt.Field:
+		return b.constant(b.NewIntToPtr(b.Get(v.Args[0]), emit.Pointer(constantSpace)), v.Imm, v.Type)
+	case ir.Workgroup:
+		return b.intrinsic("workgroup.id.x", types.I32)
+	case ir.Workgroups: // the first hidden argument
+		return b.constant(b.intrinsic("implicitarg.ptr", emit.Pointer(constantSpace)), 0, v.Type)
+	case simt.Uniform:
+		return b.uniform(b.Get(v.Args[0]))
+	case ir.Div, ir.Rem, ir.CeilDiv:
+		// Only the vector units divide, and LLVM would keep all that follows there.
+		if v.Type.Elem.IsInt() && !v.Divergent && v.Args[1].Code != ir.Const {
+			return b.uniform(b.Divide(v))
+		}
+	}
+	return nil
+}
+
+func (b *backend) uniform(x emit.Value) emit.Value {
+	return b.Wordwise(x, func(word emit.Value) emit.Value { return b.Generic("amdgcn.readfirstlane", word) })
+}
+
+// constant reads a parameter, which takes at least a word.
+func (b *backend) constant(block emit.Value, offset int64, t simt.Type) emit.Value {
+	return b.Load(emit.TypeOf(t), b.Offset(block, emit.I32(offset)), max(4, t.Bits()/8))
+}

@@ -1,0 +1,69 @@
+package amdgpu
+
+import (
+	"github.com/llir/llvm/ir/types"
+
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/lower/internal/emit"
+)
+
+var (
+	approximations = map[ir.Code]string{ir.Exp2: "exp2", ir.Log2: "log", ir.Rsqrt: "rsq", ir.Div: "rcp"}
+	halfPair       = emit.Vector(2, types.Half)
+)
+
+// Approximate implements emit.Backend.
+func (b *backend) Approximate(code ir.Code, x emit.Value) emit.Value {
+	return b.Generic("amdgcn."+approximations[code], x)
+}
+
+// Permute implements emit.Backend.
+func (b *backend) Permute(low, high emit.Value, bytes [4]int) emit.Value {
+	return b.intrinsic("perm", types.I32, high, low, emit.I32(bytes[0]|bytes[1]<<8|bytes[2]<<16|bytes[3]<<24))
+}
+
+// byteFloat returns the instructions' name for a type that they convert, or "".
+func (b *backend) byteFloat(t elem.Type) string {
+	if !b.Target.ConvertsF8 {
+		return ""
+	}
+	return map[elem.Type]string{b.Target.F8: "fp8", b.Target.BF8: "bf8"}[t]
+}
+
+// Narrow implements emit.Backend.
+func (b *backend) Narrow(to elem.Type, low, high emit.Value) emit.Value {
+	if to == elem.F16 {
+		return b.Cast(b.Join(b.NewFPTrunc(low, types.Half), b.NewFPTrunc(high, types.Half)), types.I32)
+	}
+	name := b.byteFloat(to)
+	if name == "" {
+		return nil
+	}
+	// The instruction turns what overflows into a NaN, and the median drops a true one.
+	saturate := func(x emit.Value) emit.Value {
+		return b.NewSelect(b.IsNaN(x), x, b.Generic("amdgcn.fmed3", x, emit.F32(to.Max()), emit.F32(to.Min())))
+	}
+	return b.intrinsic("cvt.pk."+name+".f32", types.I32, saturate(low), saturate(high), emit.I32(0), emit.Bool(false))
+}
+
+// Widen implements emit.Backend.
+func (b *backend) Widen(from elem.Type, word emit.Value, index int) emit.Value {
+	if name := b.byteFloat(from); name != "" {
+		return b.intrinsic("cvt.f32."+name, types.Float, word, emit.I32(index))
+	}
+	return nil
+}
+
+// Pairs implements emit.Backend.
+func (b *backend) Pairs(t elem.Type) func(code ir.Code, x, y emit.Value) emit.Value {
+	if t != elem.F16 {
+		return nil
+	}
+	return func(code ir.Code, x, y emit.Value) emit.Value {
+		if x, y = b.Cast(x, halfPair), b.Cast(y, halfPair); code == ir.Sub {
+			return b.Cast(b.NewFSub(x, y), types.I32)
+		}
+		return b.Cast(b.NewFMul(x, y), types.I32)
+	}
+}

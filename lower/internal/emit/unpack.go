@@ -1,0 +1,171 @@
+package emit
+
+import (
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/simt"
+)
+
+// unpackTogether widens small integers a word at a time, with the same bits as one at a
+// time would give. It returns nil if the conversion is not of that kind.
+func (e *Emitter) unpackTogether(sources []*simt.Value, to elem.Type) Value {
+	switch {
+	case to.Bits() == 16 && e.backend.Pairs(to) != nil:
+		if build := e.roundedPair(sources, to); build != nil {
+			return build()
+		}
+	case to.Bits() == 8 && to.IsInt() && len(sources) == 4 && sources[0].Type.Elem.Bits() == 4 && sources[0].Type.Elem.IsInt():
+		return e.nibblesToBytes(sources)
+	}
+	return nil
+}
+
+// A pairBuilder emits two 16-bit floats in one word. Nothing is emitted until the whole expression has matched.
+type pairBuilder func() Value
+
+// roundedPair matches a product of exact factors. Such a product is exact in f32, so
+// rounding it is what the 16-bit multiplication does.
+func (e *Emitter) roundedPair(pair []*simt.Value, t elem.Type) pairBuilder {
+	left, right := operands(pair, ir.Mul, 0), operands(pair, ir.Mul, 1)
+	if left == nil || pair[0].Type.Elem != elem.F32 {
+		return e.exactPair(pair, t)
+	}
+	// A product of two bf16 can leave f32's range, and be rounded twice; one with an integer cannot.
+	if t == elem.BF16 && !isWidenedInteger(left[0]) && !isWidenedInteger(right[0]) {
+		return nil
+	}
+	x, y := e.exactPair(left, t), e.exactPair(right, t)
+	if x == nil || y == nil {
+		return nil
+	}
+	return func() Value { return e.backend.Pairs(t)(ir.Mul, x(), y()) }
+}
+
+func isWidenedInteger(v *simt.Value) bool { return v.Code == ir.Convert && v.Args[0].Type.Elem.IsInt() }
+
+// exactPair matches values that t holds exactly: its own, small integers, and differences of those.
+func (e *Emitter) exactPair(pair []*simt.Value, t elem.Type) pairBuilder {
+	switch from, sources := pair[0].Type.Elem, operands(pair, ir.Convert, 0); {
+	case from == t:
+		return e.oncePair(pair, t, func() Value { return e.pack(pair) })
+	case sources != nil && (from == elem.F32 || from == elem.I32 && sources[0].Type.Elem.IsInt()):
+		return e.exactPair(sources, t)
+	case from == elem.I32 || from.IsInt() && from.Bits() <= 8:
+		return e.differencePair(pair, t)
+	}
+	return nil
+}
+
+type pairKey struct {
+	low, high *simt.Value
+	t         elem.Type
+	added     [2]float64
+}
+
+func (e *Emitter) oncePair(pair []*simt.Value, t elem.Type, build pairBuilder) pairBuilder {
+	return func() Value {
+		return e.Once(pairKey{low: pair[0], high: pair[1], t: t}, max(pair[0].Depth, pair[1].Depth), build)
+	}
+}
+
+// differencePair matches packed integers, less a zero point.
+func (e *Emitter) differencePair(pair []*simt.Value, t elem.Type) pairBuilder {
+	var packed, points [2]*simt.Value
+	for i, v := range pair {
+		if lo, hi := v.Range(); max(-lo, hi) > 2<<t.Format().Mantissa {
+			return nil
+		}
+		if packed[i], points[i] = v.Difference(); packed[i] == nil {
+			return nil
+		}
+		if packed[i].Code == ir.Convert && packed[i].Type.Elem == elem.I32 {
+			packed[i] = packed[i].Args[0]
+		}
+	}
+	from := packed[0].Type.Elem
+	if !from.IsInt() || from != packed[1].Type.Elem || from.Bits() > t.Format().Mantissa || (points[0] == nil) != (points[1] == nil) {
+		return nil
+	}
+	return func() Value {
+		subtract := func(x, y Value) Value { return e.backend.Pairs(t)(ir.Sub, x, y) }
+		biased, biases := e.biasedPair(packed, t)
+		if points[0] != nil && t == elem.F16 && !from.IsSigned() && isByte(points[0]) && isByte(points[1]) {
+			return subtract(biased, e.pointPair(points, biases, t)) // f16 holds a bias and a byte together
+		}
+		values := subtract(biased, pairOf(t, biases))
+		if points[0] == nil {
+			return values
+		}
+		return subtract(values, e.pointPair(points, [2]float64{}, t))
+	}
+}
+
+func isByte(v *simt.Value) bool {
+	lo, hi := v.Range()
+	return lo >= 0 && hi <= 255
+}
+
+func pairOf(t elem.Type, values [2]float64) Value {
+	return I32(int64(t.Encode(values[0]) | t.Encode(values[1])<<16))
+}
+
+// pointPair returns zero points plus constants, which every element of a group shares.
+func (e *Emitter) pointPair(points [2]*simt.Value, added [2]float64, t elem.Type) Value {
+	return e.Once(pairKey{points[0], points[1], t, added}, max(points[0].Depth, points[1].Depth), func() Value {
+		var halves [2]Value
+		for i, point := range points {
+			halves[i] = e.NewFAdd(e.float(point, elem.F32), F32(added[i]))
+		}
+		return e.backend.Narrow(t, halves[0], halves[1])
+	})
+}
+
+// biasedPair drops two integers into the mantissas of floats whose last bit is worth 1,
+// which adds a bias to each.
+func (e *Emitter) biasedPair(packed [2]*simt.Value, t elem.Type) (word Value, biases [2]float64) {
+	from := packed[0].Type.Elem
+	var words [2]Value
+	var bytes [2]int
+	var mask, pattern int64
+	for i, v := range packed {
+		word, index := e.Locate(v)
+		shift := index * from.Bits() % 8
+		if shift+from.Bits() > t.Format().Mantissa {
+			word, shift = e.shifted(word, shift), 0
+		}
+		words[i], bytes[i], biases[i] = word, index*from.Bits()/8, float64(int(1)<<(t.Format().Mantissa-shift))
+		if from.IsSigned() { // flipping the sign bit adds half the range
+			biases[i] += float64(int(1) << (from.Bits() - 1))
+		}
+		mask |= (1<<from.Bits() - 1) << (shift + 16*i)
+		pattern |= int64(t.Encode(biases[i])) << (16 * i)
+	}
+	spread := e.NewAnd(e.permute(words[0], words[1], [4]int{bytes[0], bytes[0], 4 + bytes[1], 4 + bytes[1]}), I32(mask))
+	if from.IsSigned() {
+		return e.NewXor(spread, I32(pattern)), biases
+	}
+	return e.NewOr(spread, I32(pattern)), biases
+}
+
+type shiftKey struct {
+	word Value
+	bits int
+}
+
+func (e *Emitter) shifted(word Value, bits int) Value {
+	return e.Once(shiftKey{word, bits}, len(e.scopes), func() Value { return e.NewLShr(word, I32(bits)) })
+}
+
+// nibblesToBytes widens four neighbouring 4-bit integers.
+func (e *Emitter) nibblesToBytes(sources []*simt.Value) Value {
+	if _, first, ok := simt.Slice(sources); !ok || first%4 != 0 {
+		return nil
+	}
+	word, index := e.Locate(sources[0])
+	b := index / 2
+	var bytes Value = e.NewAnd(e.permute(word, e.shifted(word, 4), [4]int{b, 4 + b, b + 1, 5 + b}), I32(0x0F0F0F0F))
+	if sources[0].Type.Elem.IsSigned() { // 8 × 0x1E is 0xF0
+		bytes = e.NewOr(bytes, e.NewMul(e.NewAnd(bytes, I32(0x08080808)), I32(0x1E)))
+	}
+	return bytes
+}

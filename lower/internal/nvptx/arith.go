@@ -1,0 +1,62 @@
+package nvptx
+
+import (
+	"github.com/llir/llvm/ir/types"
+
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/lower/internal/emit"
+)
+
+var (
+	typeNames = map[elem.Type]string{
+		elem.F32: "f32", elem.F16: "f16", elem.BF16: "bf16", elem.F8E4M3: "e4m3", elem.F8E5M2: "e5m2", elem.I32: "s32", elem.I8: "s8", elem.U8: "u8",
+	}
+	approximations = map[ir.Code]string{ir.Exp2: "ex2", ir.Log2: "lg2", ir.Rsqrt: "rsqrt", ir.Div: "rcp"}
+)
+
+// Approximate implements emit.Backend.
+func (b *backend) Approximate(code ir.Code, x emit.Value) emit.Value {
+	return b.apply(approximations[code]+".approx.ftz.f32", types.Float, x)
+}
+
+// Permute implements emit.Backend.
+func (b *backend) Permute(low, high emit.Value, bytes [4]int) emit.Value {
+	return b.Call("nvvm.prmt", types.I32, low, high, emit.I32(bytes[0]|bytes[1]<<4|bytes[2]<<8|bytes[3]<<12))
+}
+
+func (b *backend) converts(t elem.Type) bool {
+	return b.Target.ConvertsF8 && (t == b.Target.F8 || t == b.Target.BF8)
+}
+
+// Narrow implements emit.Backend.
+func (b *backend) Narrow(to elem.Type, low, high emit.Value) emit.Value {
+	switch {
+	case to.Bits() == 16:
+		return b.apply("cvt.rn."+typeNames[to]+"x2.f32", types.I32, high, low)
+	case b.converts(to):
+		return b.NewZExt(b.apply("cvt.rn.satfinite."+typeNames[to]+"x2.f32", types.I16, high, low), types.I32)
+	}
+	return nil
+}
+
+// Widen implements emit.Backend.
+func (b *backend) Widen(from elem.Type, word emit.Value, index int) emit.Value {
+	if from != elem.F8E4M3 || !b.converts(from) {
+		return nil
+	}
+	pair := b.apply("cvt.rn.f16x2.e4m3x2", types.I32, b.NewTrunc(b.Field(word, index/2*16, 16), types.I16))
+	return b.NewFPExt(b.NewExtractElement(b.Cast(pair, emit.Vector(2, types.Half)), emit.I32(index%2)), types.Float)
+}
+
+// Pairs implements emit.Backend. It uses fma, which alone every target has for bf16.
+func (b *backend) Pairs(t elem.Type) func(code ir.Code, x, y emit.Value) emit.Value {
+	const negativeZeros = 0x80008000
+	return func(code ir.Code, x, y emit.Value) emit.Value {
+		fma := "fma.rn." + typeNames[t] + "x2"
+		if code == ir.Sub {
+			return b.apply(fma, types.I32, y, emit.I32(int64(t.Encode(-1)*0x10001)), x)
+		}
+		return b.apply(fma, types.I32, x, y, emit.I32(int64(negativeZeros)))
+	}
+}

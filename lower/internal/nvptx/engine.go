@@ -1,0 +1,57 @@
+package nvptx
+
+import (
+	"fmt"
+
+	"tilec/ir/simt"
+	"tilec/lower/internal/emit"
+)
+
+func (b *backend) signal(op *simt.Value) {
+	p := b.ptx()
+	at := p.at(op.Args[0])
+	switch {
+	case op.Code == simt.SignalInit:
+		p.do("mbarrier.init.shared::cta.b64 %s, %d;", at, op.Imm)
+	case op.Code == simt.SignalWait:
+		p.do("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, %s, %s; @!done bra again; }", at, p.in(b.Get(op.Args[1])))
+	case op.Code == simt.SignalExpect:
+		p.do("mbarrier.arrive.expect_tx.shared::cta.b64 _, %s, %d;", at, op.Imm)
+	case len(op.Args) == 2:
+		p.do("%smbarrier.arrive.shared::cta.b64 _, %s;", p.when(op.Args[1]), at)
+	default:
+		base, constant := op.Args[0].Offset()
+		remote := b.apply("mapa.shared::cluster.u32", b.shared.Type(), b.sharedAddress(base), b.Get(op.Args[2]))
+		p = b.ptx()
+		p.do("%smbarrier.arrive.shared::cluster.b64 _, [%s+%d];", p.when(op.Args[1]), p.in(remote), constant)
+	}
+}
+
+func (b *backend) copy(op *simt.Value) {
+	p := b.ptx()
+	tensorMap := p.in(b.Get(op.Args[0]))
+	box := func(coordinates []*simt.Value) (dims int, operand string) {
+		var values []emit.Value
+		for _, coordinate := range coordinates {
+			values = append(values, b.Get(coordinate))
+		}
+		return len(values), fmt.Sprintf("[%s, %s]", tensorMap, p.ins(values))
+	}
+	switch op.Code {
+	case simt.MapPrefetch:
+		p.do("prefetch.tensormap [%s];", tensorMap)
+	case simt.MapAcquire:
+		p.do("fence.proxy.tensormap::generic.acquire.gpu [%s], 128;", tensorMap)
+	case simt.CopyOut:
+		dims, to := box(op.Args[2:])
+		p.do("cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, %s; cp.async.bulk.commit_group;", dims, to, p.at(op.Args[1]))
+	default:
+		dims, from := box(op.Args[3:])
+		var multicast, receivers string
+		if op.Imm != 0 {
+			multicast, receivers = ".multicast::cluster", fmt.Sprintf(", %d", op.Imm)
+		}
+		p.do("cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s %s, %s, %s%s;",
+			dims, multicast, p.at(op.Args[1]), from, p.at(op.Args[2]), receivers)
+	}
+}
