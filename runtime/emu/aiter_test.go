@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tilec/runtime"
+	"tilec/runtime/emu/internal/machine"
 )
 
 // handWritten is a run of one of AMD's assembly GEMMs, which are known to work on hardware.
@@ -31,21 +33,27 @@ func TestAMDsHandWrittenGEMMs(t *testing.T) {
 		t.Skip("this test needs TILEC_AITER to name a checkout of ROCm/aiter")
 	}
 	for folder, test := range map[string]func(*handWritten){
-		"i8gemm": (*handWritten).int8, "fp8gemm_blockscale": (*handWritten).fp8, "bf16gemm": (*handWritten).bf16,
+		"gfx942/i8gemm": (*handWritten).int8, "gfx942/fp8gemm_blockscale": (*handWritten).fp8, "gfx942/bf16gemm": (*handWritten).bf16,
+		"gfx950/i8gemm": (*handWritten).int8, "gfx950/fp8gemm_blockscale": (*handWritten).fp8, "gfx950/bf16gemm": (*handWritten).bf16,
+		"gfx950/f4gemm": (*handWritten).fp4,
 	} {
-		files, err := filepath.Glob(filepath.Join(root, "hsa", "gfx942", folder, "*.co"))
+		files, err := filepath.Glob(filepath.Join(root, "hsa", folder, "*.co"))
 		require.NoError(t, err)
 		require.NotEmpty(t, files)
 		for _, file := range files {
 			if strings.Contains(file, "_clean") {
 				continue // these hand over between workgroups through scalar stores and atomics
 			}
-			t.Run(filepath.Base(file), func(t *testing.T) {
+			target, name := path.Dir(folder), filepath.Base(file)
+			t.Run(target+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				h := &handWritten{rig: newRig(t, "gfx942", Options{Check: true}), Rand: rand.New(rand.NewPCG(5, 6)), file: file}
-				_, err := fmt.Sscanf(regexp.MustCompile(`\d+x\d+`).FindString(filepath.Base(file)), "%dx%d", &h.tileM, &h.tileN)
+				h := &handWritten{rig: newRig(t, target, Options{Check: true}), Rand: rand.New(rand.NewPCG(5, 6)), file: file}
+				_, err := fmt.Sscanf(regexp.MustCompile(`_\d+x\d+`).FindString(name), "_%dx%d", &h.tileM, &h.tileN)
 				require.NoError(t, err)
 				h.m, h.n, h.k = h.tileM+5, 2*h.tileN, 1024
+				if strings.Contains(name, "noBpreShuffle") {
+					h.m = 2 * h.tileM // its stores have no range check
+				}
 				test(h)
 			})
 		}
@@ -54,18 +62,18 @@ func TestAMDsHandWrittenGEMMs(t *testing.T) {
 
 // weights uploads W, in tiles of 16 rows by 16 bytes if the kernel wants that.
 func weights[T any](h *handWritten, w []T, perRow int) runtime.Pointer {
-	if !strings.Contains(strings.ToLower(filepath.Base(h.file)), "shuffle") {
+	if name := strings.ToLower(filepath.Base(h.file)); !strings.Contains(name, "shuffle") || strings.Contains(name, "nobpre") {
 		return h.upload(w)
 	}
-	shuffled := make([]T, len(w))
+	shuffled, columns := make([]T, len(w)), len(w)/h.n
 	for i, x := range w {
-		n, k := i/h.k, i%h.k
-		shuffled[(n/16*(h.k/perRow)+k/perRow)*16*perRow+n%16*perRow+k%perRow] = x
+		n, k := i/columns, i%columns
+		shuffled[(n/16*(columns/perRow)+k/perRow)*16*perRow+n%16*perRow+k%perRow] = x
 	}
 	return h.upload(shuffled)
 }
 
-// run passes C and then the other arguments, 16 bytes apart, and returns C.
+// run passes C and then the other arguments, 16 bytes apart, and returns C unless the kernel is known to race.
 func (h *handWritten) run(arguments ...any) []float64 {
 	object, err := os.ReadFile(h.file)
 	require.NoError(h, err)
@@ -81,7 +89,13 @@ func (h *handWritten) run(arguments ...any) []float64 {
 		}
 		copy(params[16*i:], encode(argument))
 	}
-	require.NoError(h, f.(*function).launch(h.Context(), h.DefaultStream(), [3]int{2, (h.m + h.tileM - 1) / h.tileM, 1}, params))
+	err = f.(*function).launch(h.Context(), h.DefaultStream(), [3]int{2, 2, 1}, params)
+	if strings.HasSuffix(h.file, "I8_BpreShuffle_112x256.co") {
+		// Its epilogue overwrites rows in LDS that other waves read, with no barrier between: only timing keeps it right.
+		h.expectFinding(err, machine.LDSRace, "ds_", h.file)
+		return nil
+	}
+	require.NoError(h, err)
 	bits := download[uint16](h.rig, c, h.m*h.n)
 	return sequence(len(bits), func(i int) float64 { return fromBF16(bits[i]) })
 }
@@ -117,7 +131,7 @@ func (h *handWritten) int8() {
 
 func (h *handWritten) fp8() {
 	element := func(int) uint8 { return uint8(1+h.IntN(0x50)) | uint8(h.IntN(2)<<7) }
-	values := sequence(256, func(bits int) float64 { return byteFloat(uint8(bits), 3, 8) })
+	values := sequence(256, func(bits int) float64 { return byteFloat(uint8(bits), 3, when(h.target == "gfx942", 8, 7)) })
 	blocks := h.k / 128
 	a, w, scaleA, scaleW := sequence(h.m*h.k, element), sequence(h.n*h.k, element), h.scales(blocks*h.m), h.scales(h.n/128*blocks)
 	got := h.run(h.upload(a), weights(h, w, 16), h.upload(scaleA), h.upload(scaleW), h.upload(make([]float32, h.n)),
@@ -138,6 +152,33 @@ func (h *handWritten) bf16() {
 	h.expect(got, 1.0/256, 1e-4, func(m, n int) (sum float64) {
 		for k := range h.k {
 			sum += fromBF16(a[m*h.k+k]) * fromBF16(w[n*h.k+k])
+		}
+		return sum
+	})
+}
+
+// blockScales returns a power of two for each 32 of K in some rows, and uploads them in tiles of 32 rows by 8.
+func (h *handWritten) blockScales(rows int) ([]float64, runtime.Pointer) {
+	blocks := h.k / 32
+	tiled := sequence((rows+255)/256*256*blocks, func(int) uint8 { return uint8(125 + h.IntN(5)) })
+	return sequence(rows*blocks, func(i int) float64 {
+		row, block := i/blocks, i%blocks
+		return math.Ldexp(1, int(tiled[row/32*32*blocks+block/8*256+block%4*64+row%16*4+block/4%2*2+row/16%2])-127)
+	}), h.upload(tiled)
+}
+
+func (h *handWritten) fp4() {
+	pair := func(int) uint8 { return uint8(h.Uint32()) }
+	values := []float64{0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6}
+	a, w := sequence(h.m*h.k/2, pair), sequence(h.n*h.k/2, pair)
+	scaleA, tiledA := h.blockScales(h.m)
+	scaleW, tiledW := h.blockScales(h.n)
+	got := h.run(runtime.Pointer(0), h.upload(a), weights(h, w, 16), float32(1), float32(0), h.n, 0, h.n, 0, h.k, 0, h.k, 0,
+		h.m, h.n, h.k, tiledA, tiledW, h.k/32, 0, h.k/32, 0, 0)
+	h.expect(got, 1.0/256, 0, func(m, n int) (sum float64) {
+		for k := range h.k / 2 {
+			x, y := a[m*h.k/2+k], w[n*h.k/2+k]
+			sum += (values[x&15]*values[y&15] + values[x>>4]*values[y>>4]) * scaleA[m*h.k/32+k/16] * scaleW[n*h.k/32+k/16]
 		}
 		return sum
 	})

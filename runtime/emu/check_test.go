@@ -84,7 +84,9 @@ func (r *rig) verifyBroken(kernels []broken) {
 			return r.launch(module, fmt.Sprint("k", kernel), k.workgroups, k.threads, r.upload(sequence(256, func(i int) uint32 { return uint32(i) })), r.alloc(1024), r.alloc(1024))
 		}
 		assert.NoError(r, run(2*i), "%s, before it is broken", k.name)
-		r.expectFinding(run(2*i+1), k.kind, k.blamed, k.name)
+		err := run(2*i + 1)
+		r.expectFinding(err, k.kind, k.blamed, k.name)
+		assert.Regexp(r, `^k\d+: `+string(k.kind)+`: "[^"]+" at 0x\w+ \(.+:\d+\): `, err, "%s names its source line", k.name)
 	}
 }
 
@@ -97,8 +99,6 @@ func (r *rig) expectFinding(err error, kind machine.Kind, blamed, name string) {
 	for _, finding := range failure.Findings {
 		assert.Equal(r, kind, finding.Kind, "%s: %v", name, finding)
 		assert.True(r, strings.HasPrefix(finding.Instruction, blamed), "%s: %v", name, finding)
-		assert.Regexp(r, `:\d+$`, finding.Source, name)
-		assert.ErrorContains(r, err, fmt.Sprintf("%#x (%s)", finding.Address, finding.Source), name)
 	}
 }
 
@@ -117,6 +117,8 @@ func TestChecksKnowTheCountersOfLaterCards(t *testing.T) {
 	newRig(t, "gfx1201", Options{Check: true}).verifyBroken([]broken{
 		{"a joint wait", "global_load_b32 v3, v1, s[4:5];s_wait_loadcnt_dscnt 0x001;v_mov_b32 v2, v3",
 			"0x001", "0x100", machine.MissingWait, "v_mov_b32", 32, 1},
+		{"a read after the signal", "v_xor_b32 v4, 128, v1;ds_load_b32 v3, v4;s_barrier_signal -1;s_barrier_wait -1;ds_store_b32 v1, v0",
+			"ds_load_b32 v3, v4;s_barrier_signal -1", "s_barrier_signal -1;ds_load_b32 v3, v4", machine.LDSRace, "ds_store", 64, 1},
 		{"a wait after the signal", "ds_store_b32 v1, v0;s_wait_dscnt 0;s_barrier_signal -1;s_barrier_wait -1;" + across,
 			"s_wait_dscnt 0;s_barrier_signal -1", "s_barrier_signal -1;s_wait_dscnt 0", machine.LDSRace, "ds_load", 64, 1},
 	})

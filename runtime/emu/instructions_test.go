@@ -70,18 +70,6 @@ func TestMovesBetweenLanes(t *testing.T) {
 	})
 }
 
-func TestInstructionsOfGfx950(t *testing.T) {
-	verifySnippets(t, "gfx950", []snippet{
-		{"v_mov_b32 v3, v0;v_mov_b32 v2, v1;v_permlane32_swap_b32 v3, v2", func(l int) int { return when(l < 32, l, 4*(l-32)) }},
-		{"v_mov_b32 v3, v0;v_mov_b32 v2, v1;v_permlane16_swap_b32 v2, v3", func(l int) int { return when(l%32 < 16, 4*(l+16), l) }},
-		{"v_mov_b32 v2, 0x3f818000;v_cvt_pk_bf16_f32 v3, v2, -2.0", always(0xc0003f82)},
-		{"v_bitop3_b32 v3, v0, v1, v3 bitop3:0xca", func(l int) int { return l&(4*l) | ^l&777 }},
-		{"v_mov_b32 v2, 0xf300;v_cvt_scalef32_pk_f16_fp4 v3, v2, 2.0 op_sel:[1,0,0]", always(0xca004200)},
-		{"s_mov_b32 m0, 16;v_lshlrev_b32 v2, 2, v1;global_load_lds_dwordx4 v2, s[4:5];s_waitcnt vmcnt(0);ds_read_b32 v3, v2 offset:24",
-			func(l int) int { return wordAt(16*l + 8) }},
-	})
-}
-
 func TestModifiers(t *testing.T) {
 	const v2 = "v_mov_b32 v2, 0x80f17f02;"
 	verifySnippets(t, "gfx942", []snippet{

@@ -68,3 +68,32 @@ func TestCompiledCAgreesWithTheHost(t *testing.T) {
 		}
 	})
 }
+
+func TestCompiledWorkgroupsCooperate(t *testing.T) {
+	const groups = 4
+	words := awkwardWords(512 * groups)
+	half := func(tile, row, column int) uint32 {
+		return words[512*tile+16*row+column/2] >> (column % 2 * 16) & 0xffff
+	}
+	sums, bins, handed, total := make([]uint32, groups), make([]uint32, 18), make([]uint32, 128), float32(0)
+	for i, x := range words[:128*groups] {
+		sums[i/128] += x
+		handed[i%128] += 3 * x
+		bins[x&15]++
+		total += float32(x & 15)
+		bins[16], bins[17] = math.Float32bits(total), max(bins[17], x)
+	}
+	want := map[string][]uint32{"sum": sums, "histogram": bins, "handover": handed, "transpose": sequence(len(words), func(i int) uint32 {
+		return half(i/512, i%16*2, i%512/16) | half(i/512, i%16*2+1, i%512/16)<<16
+	})}
+	onEachTarget(t, func(t *testing.T, target string) {
+		r := newRig(t, target, Options{Check: true, Seed: 1})
+		module := r.compileC("groups.c")
+		for name, values := range want {
+			out := r.upload(make([]uint32, len(words)))
+			if assert.NoError(t, r.launch(module, name, groups, 128, r.upload(words), out)) {
+				assert.Equal(t, values, download[uint32](r, out, len(values)), name)
+			}
+		}
+	})
+}

@@ -11,7 +11,7 @@ typedef long long i64;
 typedef _Float16 f16;
 #define VECTOR(name, type, n) typedef type name __attribute__((ext_vector_type(n)))
 VECTOR(f16x2, f16, 2); VECTOR(i16x2, i16, 2); VECTOR(u16x2, u16, 2); VECTOR(f32x2, float, 2);
-VECTOR(u8x4, u8, 4); VECTOR(i8x4, i8, 4); VECTOR(u8x8, u8, 8); VECTOR(u32x4, u32, 4); VECTOR(u32x16, u32, 16);
+VECTOR(bf16x2, __bf16, 2); VECTOR(u8x4, u8, 4); VECTOR(i8x4, i8, 4); VECTOR(u8x8, u8, 8); VECTOR(u32x4, u32, 4); VECTOR(u32x16, u32, 16);
 
 enum { THREADS = 2048 };
 typedef struct { u64 a, b, c; } Input;
@@ -23,12 +23,15 @@ typedef struct { u64 a, b, c; } Input;
 INLINE u64 F(float x) { return x != x ? 1 : BITS(x); }
 INLINE u64 D(double x) { return x != x ? 1 : BITS(x); }
 INLINE u64 H(f16 x) { return x != x ? 1 : BITS(x); }
+INLINE u64 B(__bf16 x) { return (BITS(x) & 0x7fff) > 0x7f80 ? 1 : BITS(x); }
+INLINE u64 B2(bf16x2 x) { return B(x.x) | B(x.y) << 16; }
 INLINE u64 H2(f16x2 x) { return H(x.x) | H(x.y) << 16; }
 INLINE u64 F2(f32x2 x) { return F(x.x) | F(x.y) << 32; }
 INLINE u64 MIX(u64 a, u64 b) { return a * 0x9e3779b97f4a7c15 + b; }
 #define FMA __builtin_elementwise_fma
 #define MIN __builtin_elementwise_min
 #define MAX __builtin_elementwise_max
+#define CLAMP(x, low, high) MIN(MAX(x, low), high)
 #define ABS __builtin_elementwise_abs
 
 #define BODY(name, type, ...) \
@@ -51,6 +54,9 @@ INLINE u64 MIX(u64 a, u64 b) { return a * 0x9e3779b97f4a7c15 + b; }
 #include <stdio.h>
 static Input inputs[THREADS];
 __attribute__((constructor(101))) static void read_inputs(void) { fread(inputs, sizeof inputs, 1, stdin); }
+// Older C libraries lack the rounding to bf16 that clang calls.
+f16 to_bf16(float x) __asm__("__truncsfbf2");
+f16 to_bf16(float x) { u32 b = BITS(x); return AS(f16, x != x ? 0x7fc0 : (b + 0x7fff + (b >> 16 & 1)) >> 16); }
 int main(void) { return 0; }
 #define CASE(name, type, ...) BODY(name, type, __VA_ARGS__) \
     __attribute__((constructor(1000 + __LINE__))) static void name(void) { \
@@ -99,6 +105,11 @@ CASE(arithmetic_f16, f16, MIX(MIX(H(a + b), H(a * c)), MIX(H(-ABS(a) - b), H(b *
 CASE(divide_f16, f16, H(a / b))
 CASE(packed_f16, f16x2, MIX(MIX(H2(a + b.yx), H2(a * -c.yy)), H2((b - (f16)1024) * (f16x2){1, 2})))
 CASE(mixed, f16x2, float s = AS(float, in[i].c); MIX(F(FMA((float)a.y, s, -(float)b.x)), MIX(H(FMA((float)a.x, (float)b.y, s)), F(b.y))))
+CASE(brain, f32x2, MIX(MIX(B(a.x), B2(__builtin_convertvector(b, bf16x2))), F(AS(bf16x2, in[i].c).y * a.y)))
+CASE(saturate_pairs, i32, MIX(BITS(((i16x2){CLAMP(a, -32768, 32767), CLAMP(b, -32768, 32767)})), BITS(((u8x4){CLAMP(a >> 20, 0, 255), CLAMP(b >> 20, 0, 255), CLAMP(b >> 22, -128, 127), CLAMP(c >> 22, -128, 127)}))))
+CASE(distances, u32, MIX(MAX(a, b) - MIN(a, b) + c, (u16)(MAX((u16)a, (u16)b) - MIN((u16)a, (u16)b)) + c))
+CASE(nibbles, u32, f16x2 s = AS(f16x2, c); MIX(H2((AS(f16x2, a >> 4 & 0xf000f | 0x64006400) - (f16)1032) * s), MIX(H((f16)((i32)(b << 8) >> 28) * s.y), F((a >> 12 & 15) - (float)(u8)b))))
+CASE(order_f16, f16x2, a += 0, b += 0; MIX(H2(MAX(a, b) + 0), H(MIN(MAX(a.y, (f16)-448), (f16)448) + 0)) ^ H2(FMA(AS(f16x2, in[i].a & 0x3f003f00), (f16x2)2, c)))
 CASE(doubles, double, MIX(MIX(D(a + b), D(FMA(a, -b, c))), MIX(D(a * 3.0), F(c))) ^ D(AS(float, in[i].a)) ^ (a < b) ^ D((i64)in[i].b))
 CASE(divide_f64, u64, MIX(D((double)(i64)a / (b | 1)), D(__builtin_elementwise_sqrt((double)c))))
 CASE(loops, u32, u32 n = 0; for (u32 x = (a & 63) + 1; x != 1 && n != (b & 127); n++) x = x & 1 ? 3 * x + 1 : x / 2; n)

@@ -141,6 +141,7 @@ type datum struct {
 	bytes      int
 	signed     bool
 	half, high bool // it fills half a register, and which
+	transposed transposition
 }
 
 func (t datum) registers() int { return (t.bytes + 3) / 4 }
@@ -163,6 +164,9 @@ type part struct {
 
 // unpack puts loaded bytes into the registers.
 func (p *part) unpack(w *wave, rows *simd.Rows, lanes uint64) {
+	if p.transposed.lanes != 0 {
+		p.transposed.apply(w, rows, p.bytes)
+	}
 	switch {
 	case p.bytes == 16 && lanes == w.all:
 		simd.ToRegisters((*[4]vec)(w.v[p.register:]), rows)

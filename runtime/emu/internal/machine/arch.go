@@ -14,11 +14,14 @@ type Arch struct {
 	ldsBytes   int
 	fp8, bf8   *minifloat.Format
 	banks      bankModel
+	// flushesProducts is set if dot and matrix instructions read f16 and bf16 denormals as zero.
+	flushesProducts bool
 }
 
 // Archs lists the architectures.
 var Archs = []*Arch{
-	{Name: "gfx90a", Units: 104, Memory: 64 << 30, machine: 0x3f, generation: 9, ldsBytes: 64 << 10, banks: cdnaBanks},
+	{Name: "gfx90a", Units: 104, Memory: 64 << 30, machine: 0x3f, generation: 9, ldsBytes: 64 << 10, banks: cdnaBanks,
+		flushesProducts: true},
 	{Name: "gfx942", Units: 304, Memory: 192 << 30, machine: 0x4c, generation: 9, ldsBytes: 64 << 10, banks: cdnaBanks,
 		fp8: minifloat.E4M3FNUZ, bf8: minifloat.E5M2FNUZ},
 	{Name: "gfx950", Units: 256, Memory: 288 << 30, machine: 0x4f, generation: 9, ldsBytes: 160 << 10, banks: cdna4Banks,

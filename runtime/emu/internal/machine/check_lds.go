@@ -69,8 +69,9 @@ func (c *watch) touchLDS(offset, size int, how touch, unchanged func(at, n int) 
 		if !c.sees(target) {
 			c.raceWithWrite(target, place, "reads")
 		}
-		if target.readEpoch != h.epoch {
-			target.readEpoch, target.readers, target.readBy = h.epoch, 0, int32(c.at.index)
+		// Once a wave has signalled a barrier, the others may be past it.
+		if epoch := h.epoch + bit[uint32](c.signalled); target.readEpoch < epoch {
+			target.readEpoch, target.readers, target.readBy = epoch, 0, int32(c.at.index)
 		}
 		target.readers |= 1 << (c.id & 31)
 	}
@@ -93,7 +94,7 @@ func (c *watch) writeCell(target *cell, place int, how touch, unchanged bool) {
 	case unchanged:
 	case !settled && (how != updating || !target.atomic):
 		c.raceWithWrite(target, place, "writes")
-	case others != 0 && target.readEpoch == c.audit.history.epoch:
+	case others != 0 && target.readEpoch >= c.audit.history.epoch:
 		c.find(LDSRace, c.at, "it writes LDS byte %d, with no barrier since wave %d read it by %v",
 			place, bits.TrailingZeros32(others), c.kernel.code[target.readBy].place())
 	}

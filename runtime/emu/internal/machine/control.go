@@ -12,7 +12,8 @@ var hints = []string{
 	"s_nop", "v_nop", "s_setprio", "s_delay_alu", "s_clause", "s_waitcnt_depctr", "s_wait_alu", "s_wakeup",
 	"s_set_inst_prefetch_distance", "s_inst_prefetch", "s_icache_inv", "s_dcache_inv", "s_dcache_wb", "s_gl1_inv",
 	"s_set_gpr_idx_off", "s_waitcnt_expcnt", "s_wait_expcnt", "s_wait_samplecnt", "s_wait_bvhcnt",
-	"s_prefetch_data", "s_prefetch_inst", "s_prefetch_inst_pc_rel", "s_incperflevel", "s_decperflevel",
+	"s_prefetch_data", "s_prefetch_data_pc_rel", "s_buffer_prefetch_data", "s_version",
+	"s_prefetch_inst", "s_prefetch_inst_pc_rel", "s_incperflevel", "s_decperflevel",
 	"buffer_inv", "buffer_invl2", "buffer_wbinvl1", "buffer_wbinvl1_vol", "buffer_gl0_inv", "buffer_gl1_inv",
 }
 

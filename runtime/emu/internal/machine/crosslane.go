@@ -2,6 +2,7 @@ package machine
 
 import (
 	"math/bits"
+	"strings"
 
 	"tilec/runtime/emu/internal/listing"
 )
@@ -25,9 +26,9 @@ func (d *decoder) crossLane() step {
 		return d.swapRows(16)
 	case "v_permlane32_swap_b32":
 		return d.swapRows(32)
-	case "v_permlane16_b32":
+	case "v_permlane16_b32", "v_permlane16_var_b32":
 		return d.permuteRows(0)
-	case "v_permlanex16_b32":
+	case "v_permlanex16_b32", "v_permlanex16_var_b32":
 		return d.permuteRows(16)
 	}
 	return nil
@@ -71,14 +72,28 @@ func (d *decoder) swapRows(width int) step {
 func (d *decoder) permuteRows(flip int) step {
 	d.readsExec()
 	to, from, options := d.vectorOut(0, 1), d.vectorIn(1, 1), d.bits("op_sel", 0)
-	low, high := d.scalarIn(d.operand(2), b32), d.scalarIn(d.operand(3), b32)
+	choices := d.rowChoices()
 	return func(w *wave) {
 		move := laneMove{fetchInactive: options&1 != 0, zeroInvalid: options&2 != 0, writes: w.all}
-		selectors := low(w) | high(w)<<32
-		for lane := range move.from {
-			move.from[lane] = (lane&^15 ^ flip) | int(selectors>>(lane&15*4)&15)
+		for lane, choice := range choices(w) {
+			move.from[lane] = (lane&^15 ^ flip) | int(choice&15)
 		}
 		w.merge(&w.v[to], move.apply(w, &w.v[from], movedSlot), move.enabled(w))
+	}
+}
+
+// rowChoices reads a word for each lane, or else four bits for each place in a row.
+func (d *decoder) rowChoices() source {
+	if strings.Contains(d.name, "_var_") {
+		return d.wordIn(d.operand(2), b32, 0, 0)
+	}
+	low, high := d.scalarIn(d.operand(2), b32), d.scalarIn(d.operand(3), b32)
+	return func(w *wave) *vec {
+		all, choices := low(w)|high(w)<<32, &w.temp[0]
+		for lane := range choices {
+			choices[lane] = uint32(all >> (lane & 15 * 4))
+		}
+		return choices
 	}
 }
 

@@ -118,8 +118,8 @@ func (k *Kernel) decode(i int, indexed uint64) (err error) {
 
 // families decode the instructions that they know, and return nil for the others.
 var families = []func(*decoder) step{
-	(*decoder).control, (*decoder).scalarMemory, (*decoder).scalarALU, (*decoder).vectorMemory, (*decoder).lds,
-	(*decoder).matrix, (*decoder).crossLane, (*decoder).packed, (*decoder).vectorALU, (*decoder).scalarFloat,
+	(*decoder).control, (*decoder).scalarMemory, (*decoder).scalarALU, (*decoder).transposingLoad, (*decoder).vectorMemory,
+	(*decoder).lds, (*decoder).matrix, (*decoder).crossLane, (*decoder).packed, (*decoder).vectorALU, (*decoder).scalarFloat,
 }
 
 // cachePolicies change nothing where all memory is coherent.
@@ -167,7 +167,7 @@ var (
 		"v_add_co_ci_", "v_addc_co_", "v_sub_co_ci_", "v_subb_co_", "v_subrev_co_ci_", "v_subbrev_co_", "v_mad_co_", "v_mad_",
 		"s_add_co_ci_", "s_addc_", "s_sub_co_ci_", "s_subb_", "s_add_co_", "s_add_", "s_sub_co_", "s_sub_", "s_addk_co_", "s_addk_",
 		"s_ctz_", "s_ff1_", "s_clz_i32_u", "s_flbit_i32_b", "s_cls_i32", "s_flbit_i32",
-		"v_ctz_i32_", "v_ffbl_", "v_clz_i32_", "v_ffbh_", "v_cls_", "v_ffbh_", "v_cvt_pk_rtz_", "v_cvt_pkrtz_",
+		"v_ctz_i32_", "v_ffbl_", "v_clz_i32_", "v_ffbh_", "v_cls_", "v_ffbh_", "_cvt_pk_rtz_", "_cvt_pkrtz_",
 		"v_dot2acc_", "v_dot2c_", "ds_load", "ds_read", "ds_store", "ds_write", "_2addr_stride64", "2st64", "_2addr", "2",
 	)
 )

@@ -83,6 +83,23 @@ func truncated(bits int, keep uint32) element {
 	}}
 }
 
+// flushing reads what is below the least normal value as zero, if the architecture does.
+func (d *decoder) flushing(e element, leastNormal float32) element {
+	if !d.arch.flushesProducts {
+		return e
+	}
+	least := math.Float32bits(leastNormal)
+	return element{e.bits, func(to []simd.Plane, from []vec) {
+		e.decode(to, from)
+		values := flat(to)
+		for i, x := range values {
+			if bits := math.Float32bits(x); bits&^(1<<31) < least {
+				values[i] = math.Float32frombits(bits & (1 << 31))
+			}
+		}
+	}}
+}
+
 // element returns the type that a mnemonic names.
 func (d *decoder) element(name string, signed bool) (element, bool) {
 	switch name {
@@ -91,9 +108,9 @@ func (d *decoder) element(name string, signed bool) (element, bool) {
 	case "xf32":
 		return truncated(32, 0xffffe000), true
 	case "bf16":
-		return truncated(16, 0xffff0000), true
+		return d.flushing(truncated(16, 0xffff0000), 0x1p-126), true
 	case "f16":
-		return floatElement(minifloat.F16), true
+		return d.flushing(floatElement(minifloat.F16), 0x1p-14), true
 	case "i8":
 		return integerElement(integer{8, true}), true
 	case "iu8":

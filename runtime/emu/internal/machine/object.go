@@ -171,8 +171,8 @@ func (k *Kernel) fits(sharedBytes int) error {
 		return fmt.Errorf("it needs %d bytes of scratch for each lane; the limit is %d", k.ScratchBytes, mostScratchBytes)
 	case k.arch.generation == 9 && registers*perSIMD > 512:
 		return fmt.Errorf("%d waves of %d registers do not fit a SIMD's 512", perSIMD, registers)
-	case k.Rsrc1>>12&15 != 0:
-		return errors.New("it asks for a rounding mode other than nearest even, which the emulator lacks")
+	case k.Rsrc1>>12&15 != 0 || k.Rsrc1>>26&1 != 0:
+		return errors.New("it asks for saturating f16 or for rounding other than to nearest even, which the emulator lacks")
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 
 	"tilec/runtime/emu/internal/minifloat"
 )
@@ -58,14 +57,14 @@ func init() {
 		"v_cvt_pkrtz_f16_f32":   pairOf(b32, minifloat.F16.Truncate),
 		"v_cvt_pk_f16_f32":      pairOf(b32, minifloat.F16.Encode),
 		"v_cvt_pk_bf16_f32":     pairOf(b32, minifloat.BF16.Encode),
+		"v_cvt_pk_i16_f32":      pairOf(b32, func(x float64) uint32 { return integer{16, true}.truncate(x) & 0xffff }),
+		"v_cvt_pk_u16_f32":      pairOf(b32, integer{16, false}.truncate),
 		"v_pack_b32_f16":        words(b32, kinds(f16, 2), func(a, b, _ uint32) uint32 { return a | b<<16 }),
 		"v_cvt_pk_u8_f32": words(b32, []kind{f32, b32, b32}, func(a, b, c uint32) uint32 {
 			return c&^(0xff<<(b&3*8)) | integer{8, false}.truncate(math.RoundToEven(f32.value(uint64(a))))<<(b&3*8)
 		}),
 	})
 }
-
-var scaledWidening = regexp.MustCompile(`^v_cvt_scalef32_(pk_f32|pk_f16|pk_bf16|f32)_(fp8|bf8|fp4)$`)
 
 // parameterised returns the operations that depend on a modifier or on the architecture.
 func (d *decoder) parameterised() (vop, bool) {
@@ -74,9 +73,6 @@ func (d *decoder) parameterised() (vop, bool) {
 		return truthTable(b32, d.number("bitop3", 0)), true
 	case "v_bitop3_b16":
 		return truthTable(b16, d.number("bitop3", 0)), true
-	case "v_dot4_i32_iu8", "v_dot8_i32_iu4":
-		width, signs := int(d.name[len(d.name)-1]-'0'), d.bits("neg_lo", 0)
-		return integerDot(integer{width, signs&1 != 0}, integer{width, signs&2 != 0}), true
 	case "v_movrels_b32":
 		d.indexed = 1
 		return vectorOps["v_mov_b32"], true
@@ -84,8 +80,8 @@ func (d *decoder) parameterised() (vop, bool) {
 		d.indexed = 1 << 3
 		return vectorOps["v_mov_b32"], true
 	}
-	if d.arch.fp8 == nil {
-		return vop{}, false
+	if op, ok := d.dot(); ok || d.arch.fp8 == nil {
+		return op, ok
 	}
 	switch d.name {
 	case "v_cvt_f32_fp8", "v_cvt_f32_bf8":
@@ -99,41 +95,5 @@ func (d *decoder) parameterised() (vop, bool) {
 	case "v_cvt_pk_fp8_f32", "v_cvt_pk_bf8_f32":
 		return pairOf(b16, d.arch.byteFloat(d.name[len("v_cvt_pk_"):][:3]).Encode).keepingHigh(), true
 	}
-	if match := scaledWidening.FindStringSubmatch(d.name); match != nil {
-		return d.widenAndScale(match[1], match[2]), true
-	}
-	return vop{}, false
-}
-
-// widenAndScale converts one or two narrow floats, times the power of two in an f32's exponent.
-func (d *decoder) widenAndScale(to, from string) vop {
-	format, count := d.arch.byteFloat(from), 2
-	if from == "fp4" {
-		format = minifloat.E2M1
-	}
-	k, dst := f32, b64
-	switch to {
-	case "f32":
-		count, dst = 1, f32
-	case "pk_f16":
-		k, dst = f16, b32
-	case "pk_bf16":
-		k, dst = bf16, b32
-	}
-	first := int(d.bits("op_sel", 0)) * count
-	return wide(dst, []kind{b32, b32}, func(a, scale, _ uint64) (result uint64, _ bool) {
-		for i := range count {
-			value := format.Decode(uint32(a>>((first+i)*format.Bits()))) * powerOfTwo(uint8(scale>>23))
-			result |= k.round(value) << (i * k.bits())
-		}
-		return result, false
-	})
-}
-
-// powerOfTwo reads an e8m0 scale.
-func powerOfTwo(exponent uint8) float64 {
-	if exponent == 0xff {
-		return math.NaN()
-	}
-	return math.Float64frombits((uint64(exponent) + 1023 - 127) << 52)
+	return d.scaledConversion()
 }

@@ -66,13 +66,6 @@ func init() {
 		}
 		return a * b
 	})
-	for name, k := range map[string]kind{"f16": f16, "bf16": bf16} {
-		dot := words(f32, []kind{b32, b32, f32}, func(a, b, c uint32) uint32 {
-			low, high := k.value(uint64(a&0xffff))*k.value(uint64(b&0xffff)), k.value(uint64(a>>16))*k.value(uint64(b>>16))
-			return uint32(f32.round(low + high + f32.value(uint64(c))))
-		})
-		vectorOps["v_dot2_f32_"+name], vectorOps["v_dot2c_f32_"+name] = dot, dot.accumulating()
-	}
 }
 
 func addFloatArithmetic(k kind, add func(string, vop)) {

@@ -71,7 +71,6 @@ func init() {
 	addBitFields()
 	addCarries()
 	addWideIntegers()
-	addIntegerDots()
 }
 
 func multiplyAdd(a, b, c int64) int64 { return a*b + c }
@@ -228,25 +227,6 @@ func addWideIntegers() {
 			return sum, product>>63^c>>63^carry == 1
 		}).carrying(),
 	})
-}
-
-// integerDot sums the products of the elements packed in two words, onto a third.
-func integerDot(left, right integer) vop {
-	result := integer{32, left.signed || right.signed}
-	return arithmetic(result, integer{32, false}, 3, func(a, b, sum int64) int64 {
-		for shift := 0; shift < 32; shift += left.bits {
-			sum += left.value(uint32(a>>shift)) * right.value(uint32(b>>shift))
-		}
-		return sum
-	})
-}
-
-func addIntegerDots() {
-	for _, t := range []integer{{16, true}, {16, false}, {8, true}, {8, false}, {4, true}, {4, false}} {
-		result := integer{32, t.signed}
-		vectorOps[fmt.Sprintf("v_dot%d_%v_%v", 32/t.bits, result, t)] = integerDot(t, t)
-		vectorOps[fmt.Sprintf("v_dot%dc_%v_%v", 32/t.bits, result, t)] = integerDot(t, t).accumulating()
-	}
 }
 
 // truthTable makes v_bitop3, whose table is indexed by the bits of a, b and c, a highest.
