@@ -147,8 +147,12 @@ func (k *Kernel) Instantiate(params map[string]string, t *target.Target) (*ir.Ke
 		return tr
 	}
 	whole := translate(false)
-	if err := whole.err(); err != nil {
-		return nil, err
+	if whole.err() != nil {
+		// The schedules' mistakes come in the same run.
+		rest := newTranslator(k.module, t, whole.report)
+		rest.signature(k, params)
+		rest.schedules(k)
+		return nil, rest.err()
 	}
 	if !whole.probed {
 		return whole.kernel, nil

@@ -11,10 +11,10 @@ import (
 )
 
 type buildCommand struct {
-	Source string   `arg:"" name:"KERNEL" help:"A .tile file or a stdlib name."`
-	Target []string `default:"${target}" placeholder:"TARGET" help:"What to build for: any of ${targets}."`
+	Source string   `arg:"" name:"KERNEL" predictor:"kernel" help:"A .tile file or a stdlib name."`
+	Target []string `default:"${target}" placeholder:"TARGET" predictor:"target" help:"What to build for: any of ${targets}."`
 	Emit   string   `enum:"obj,asm,ll,tir" default:"obj" help:"What to write: obj, asm, ll or tir."`
-	Output string   `short:"o" placeholder:"PATH" help:"A file, a folder, or - to print text."`
+	Output string   `short:"o" placeholder:"PATH" predictor:"file" help:"A file, a folder, or - to print text."`
 	Size   []string `placeholder:"NAME=N" help:"Build for this size. With every size, build just one variant."`
 	compileFlags
 }

@@ -39,7 +39,7 @@ func (f kernelFlags) options(c console) (tilec.Options, error) {
 // compileFlags work wherever a kernel is compiled.
 type compileFlags struct {
 	kernelFlags
-	DumpAfter []string `placeholder:"PASS" help:"Print the IR after this pass, or after all, to standard error."`
+	DumpAfter []string `placeholder:"PASS" predictor:"pass" help:"Print the IR after this pass, or after all, to standard error."`
 }
 
 func (f compileFlags) load(name string, c console) (*tilec.Kernel, error) {

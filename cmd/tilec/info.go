@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"strings"
 	"text/tabwriter"
 
 	"tilec"
@@ -19,6 +20,14 @@ func (listCommand) Run(c console) error {
 			return err
 		}
 		c.printf("%s\n", kernel)
+		source, _ := stdlib.Source(name)
+		for line := range strings.Lines(string(source)) {
+			comment, ok := strings.CutPrefix(line, "// ")
+			if !ok {
+				break
+			}
+			c.printf("    %s", comment)
+		}
 	}
 	return nil
 }

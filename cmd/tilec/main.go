@@ -32,11 +32,14 @@ type commands struct {
 	Run     runCommand     `cmd:"" help:"Run a kernel on tensors from files, or on random ones."`
 	Check   checkCommand   `cmd:"" help:"Report the mistakes in kernels and schedules, without LLVM."`
 	Bench   bench.Command  `cmd:"" help:"Check and time a kernel, or a suite of cases."`
+	Tune    tuneCommand    `cmd:"" help:"Find the fastest schedule on a GPU, and keep it for later launches and builds."`
 	Profile struct{}       `cmd:"" help:"Take the arguments of Composable Kernel's programs, and answer as they do."`
 	Fmt     fmtCommand     `cmd:"" help:"Lay out source in the standard way."`
 	List    listCommand    `cmd:"" help:"List the stdlib's kernels."`
 	Devices devicesCommand `cmd:"" help:"List the devices."`
 	Version versionCommand `cmd:"" help:"Print the version, and the LLVM that is used."`
+
+	Completion completionCommand `cmd:"" help:"Print the script that completes commands in a shell."`
 }
 
 // console is where a command reads and writes.
@@ -64,6 +67,9 @@ func main() {
 
 // execute returns the exit status: 0 on success, 1 on a failure, 2 on wrong usage.
 func execute(ctx context.Context, args []string, c console) int {
+	if len(args) == 1 && args[0] == "--version" {
+		args = []string{"version"}
+	}
 	if len(args) > 0 && args[0] == "help" {
 		args = append(args[1:], "--help")
 	}
@@ -75,6 +81,7 @@ func execute(ctx context.Context, args []string, c console) int {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.Vars{"target": tilec.DefaultTarget, "targets": strings.Join(tilec.Targets(), ", ")},
 		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(c))
+	completeLine(parser)
 	parsed, err := parser.Parse(args)
 	if err != nil {
 		c.warnf("tilec: %v\nRun \"tilec --help\" for usage.\n", err)

@@ -10,7 +10,8 @@ import (
 )
 
 var (
-	keywords = strings.Fields("atomic axis else fn for grid if import in inout kernel let require return schedule var")
+	// Keywords lists the reserved words.
+	Keywords = strings.Fields("atomic axis else fn for grid if import in inout kernel let require return schedule var")
 
 	definition = lexer.MustSimple([]lexer.SimpleRule{
 		{Name: "space", Pattern: `[ \t\r]+`},
@@ -53,7 +54,7 @@ func (s *Source) scan() (Tokens, *diag.Diagnostic) {
 		case token.Type == unclosedToken:
 			token.Value = "/*"
 			return nil, diag.Errorf(s.Span(Tokens{token}), "this comment is never closed")
-		case token.Type == identToken && slices.Contains(keywords, token.Value):
+		case token.Type == identToken && slices.Contains(Keywords, token.Value):
 			token.Type = keywordToken
 		case token.Value == "." && last >= 0 && tokens[last].Type == numberToken && touch(tokens[last], token):
 			// The pattern leaves the point of "1." alone, or it would take one from "1..N".

@@ -148,9 +148,9 @@ func (s *Source) explain(tokens Tokens, err *participle.UnexpectedTokenError, wa
 	case found.Type == identToken && at > 0 && tokens[at-1].Type == identToken && at > 1 && is(tokens[at-2], ";", "{"):
 		mistake.Span = s.Span(tokens[at-1 : at])
 		mistake.Message = tokens[at-1].Value + " does not begin a statement"
-		mistake.Help = Suggest(tokens[at-1].Value, keywords)
+		mistake.Help = Suggest(tokens[at-1].Value, Keywords)
 	case at == 0 || is(tokens[at-1], ";") && opener == nil:
-		mistake.Help = Suggest(found.Value, keywords)
+		mistake.Help = Suggest(found.Value, Keywords)
 	}
 	return mistake
 }

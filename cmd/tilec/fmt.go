@@ -10,33 +10,8 @@ import (
 	"tilec"
 )
 
-type checkCommand struct {
-	Sources []string `arg:"" sep:"none" name:"KERNEL" help:"The .tile files or stdlib names to check."`
-	Target  []string `placeholder:"TARGET" help:"Check for these targets only."`
-	kernelFlags
-}
-
-func (k *checkCommand) Run(c console) error {
-	options, err := k.options(c)
-	if err != nil {
-		return err
-	}
-	var mistakes error
-	for _, name := range k.Sources {
-		filename, text, err := tilec.ReadSource(name)
-		if err == nil {
-			err = tilec.Check(filename, text, options, k.Target...)
-		}
-		if err == nil {
-			c.printf("%s: ok\n", name)
-		}
-		mistakes = errors.Join(mistakes, err)
-	}
-	return mistakes
-}
-
 type fmtCommand struct {
-	Files []string `arg:"" optional:"" sep:"none" name:"FILE" help:"The .tile files; by default standard input."`
+	Files []string `arg:"" optional:"" sep:"none" name:"FILE" predictor:"source" help:"The .tile files; by default standard input."`
 	Write bool     `short:"w" help:"Rewrite the files, and print nothing."`
 }
 
