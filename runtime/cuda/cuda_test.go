@@ -18,6 +18,7 @@ func TestFakeDriver(t *testing.T) {
 	library := drivertest.Build(t, "cuda.h", os.Getenv("CUDA_HOME"), "/usr/local/cuda")
 	api, err := load(library)
 	require.NoError(t, err)
+	drivertest.AssertBound(t, *api, *api.driver)
 	drivertest.Suite{Library: library, Open: api.open, Object: []byte(".entry add"), Overlaps: true, Shared: 227 << 10}.Run(t)
 
 	infos, err := api.driver.Devices()

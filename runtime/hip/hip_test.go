@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,10 +24,23 @@ func emptyCodeObject(t *testing.T) []byte {
 	return object
 }
 
+func buildFake(t *testing.T) string {
+	return drivertest.Build(t, "hip/hip_runtime_api.h", os.Getenv("ROCM_PATH"), "/opt/rocm")
+}
+
+// UseFake makes a fake library the system's for the rest of a test, and returns its path.
+func UseFake(t *testing.T) string {
+	library, installed := buildFake(t), system
+	system = sync.OnceValues(func() (*api, error) { return load(library) })
+	t.Cleanup(func() { system = installed })
+	return library
+}
+
 func TestFakeDriver(t *testing.T) {
-	library := drivertest.Build(t, "hip/hip_runtime_api.h", os.Getenv("ROCM_PATH"), "/opt/rocm")
+	library := buildFake(t)
 	api, err := load(library)
 	require.NoError(t, err)
+	drivertest.AssertBound(t, *api, *api.driver)
 	object := emptyCodeObject(t)
 	drivertest.Suite{Library: library, Open: api.open, Object: object, Shared: 64 << 10}.Run(t)
 
@@ -52,9 +66,11 @@ func TestAbsentDriver(t *testing.T) {
 }
 
 func TestRealRuntimeWithoutGPU(t *testing.T) {
-	if _, err := system(); err != nil {
+	api, err := system()
+	if err != nil {
 		t.Skip(err)
 	}
+	drivertest.AssertBound(t, *api, *api.driver)
 	devices, err := Devices()
 	if len(devices) > 0 {
 		t.Skip("this test needs a machine with no AMD GPU")

@@ -24,6 +24,21 @@
 #define SOURCE void *
 #endif
 
+// A test may hand memory and kernels to a backend that really runs them, at once and on any stream.
+typedef struct {
+    hipError_t (*allocate)(void **p, size_t bytes);
+    hipError_t (*release)(void *p);
+    hipError_t (*write)(void *to, const void *from, size_t bytes);
+    hipError_t (*read)(void *to, void *from, size_t bytes);
+    hipError_t (*load)(hipModule_t *m, const void *image);
+    hipError_t (*unload)(hipModule_t m);
+    hipError_t (*function)(hipFunction_t *f, hipModule_t m, const char *name);
+    hipError_t (*launch)(hipFunction_t f, size_t workgroups, size_t threads, size_t shared, const void *params, size_t bytes);
+} backend;
+static backend backed;
+void fake_back(const backend *b) { backed = *b; }
+#define BACKED(call, ...) if (backed.call) return backed.call(__VA_ARGS__)
+
 hipError_t hipInit(unsigned flags) { return flags ? INVALID_VALUE : 0; }
 const char *hipGetErrorString(hipError_t code) { return explain(code); }
 hipError_t hipGetDeviceCount(int *count) { *count = DEVICES; return 0; }
@@ -41,14 +56,20 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *p, int d) {
 hipError_t hipGetDevice(int *d) { *d = current; return 0; }
 hipError_t hipSetDevice(int d) { current = d; return 0; }
 
-hipError_t hipMalloc(void **p, size_t bytes) { return allocate(p, bytes); }
-hipError_t hipFree(void *p) { return release(p); }
-hipError_t hipMallocAsync(void **p, size_t bytes, hipStream_t s) { OURS(s); return allocate(p, bytes); }
-hipError_t hipFreeAsync(void *p, hipStream_t s) { OURS(s); return release(p); }
-hipError_t hipMemcpyHtoD(hipDeviceptr_t to, SOURCE from, size_t n) { OUR_MEMORY(to); return copy(NULL, to, from, n); }
-hipError_t hipMemcpyDtoH(void *to, hipDeviceptr_t from, size_t n) { OUR_MEMORY(from); return copy(NULL, to, from, n); }
-hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, SOURCE from, size_t n, hipStream_t s) { return copy(s, to, from, n); }
-hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t n, hipStream_t s) { return copy(s, to, from, n); }
+hipError_t hipMalloc(void **p, size_t bytes) { BACKED(allocate, p, bytes); return allocate(p, bytes); }
+hipError_t hipFree(void *p) { BACKED(release, p); return release(p); }
+hipError_t hipMallocAsync(void **p, size_t bytes, hipStream_t s) { OURS(s); return hipMalloc(p, bytes); }
+hipError_t hipFreeAsync(void *p, hipStream_t s) { OURS(s); return hipFree(p); }
+hipError_t hipMemcpyHtoD(hipDeviceptr_t to, SOURCE from, size_t n) { BACKED(write, to, from, n); OUR_MEMORY(to); return copy(NULL, to, from, n); }
+hipError_t hipMemcpyDtoH(void *to, hipDeviceptr_t from, size_t n) { BACKED(read, to, from, n); OUR_MEMORY(from); return copy(NULL, to, from, n); }
+hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, SOURCE from, size_t n, hipStream_t s) { BACKED(write, to, from, n); return copy(s, to, from, n); }
+hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t n, hipStream_t s) {
+    if (!backed.read) return copy(s, to, from, n);
+    void *between = malloc(n);
+    hipError_t code = backed.read(between, from, n) ?: backed.write(to, between, n);
+    free(between);
+    return code;
+}
 
 static uint64_t pool_keeps;
 int fake_pool_keeps(void) { return pool_keeps; }
@@ -59,14 +80,20 @@ hipError_t hipMemPoolSetAttribute(hipMemPool_t pool, hipMemPoolAttr attribute, v
     return 0;
 }
 
-hipError_t hipModuleLoadData(hipModule_t *m, const void *image) { return memcmp(image, "\177ELF", 4) ? hipErrorInvalidImage : create(m); }
-hipError_t hipModuleUnload(hipModule_t m) { return destroy(m); }
-hipError_t hipModuleGetFunction(hipFunction_t *f, hipModule_t m, const char *name) { return get_function(f, m, name); }
+hipError_t hipModuleLoadData(hipModule_t *m, const void *image) {
+    REQUIRE(memcmp(image, "\177ELF", 4) == 0, hipErrorInvalidImage);
+    BACKED(load, m, image);
+    return create(m);
+}
+hipError_t hipModuleUnload(hipModule_t m) { BACKED(unload, m); return destroy(m); }
+hipError_t hipModuleGetFunction(hipFunction_t *f, hipModule_t m, const char *name) { BACKED(function, f, m, name); return get_function(f, m, name); }
 
 hipError_t hipModuleLaunchKernel(hipFunction_t f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                                  unsigned shared, hipStream_t s, void **separate, void **extra) {
     REQUIRE(!separate && extra[0] == HIP_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == HIP_LAUNCH_PARAM_BUFFER_SIZE, INVALID_VALUE);
-    REQUIRE(*(size_t *)extra[3] == sizeof(params) && extra[4] == HIP_LAUNCH_PARAM_END, INVALID_VALUE);
+    REQUIRE(extra[4] == HIP_LAUNCH_PARAM_END && gx && gy * gz * by * bz == 1, INVALID_VALUE);
+    BACKED(launch, f, gx, bx, shared, extra[1], *(size_t *)extra[3]);
+    REQUIRE(*(size_t *)extra[3] == sizeof(params), INVALID_VALUE);
     return launch(f, s, (unsigned[]){gx, gy, gz}, (unsigned[]){bx, by, bz}, shared, 0, extra[1]);
 }
 

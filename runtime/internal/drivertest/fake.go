@@ -5,12 +5,14 @@ package drivertest
 import (
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	goruntime "runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"tilec/runtime/internal/driver"
@@ -38,6 +40,18 @@ func Build(t testing.TB, header string, roots ...string) string {
 	output, err := exec.Command("cc", append(flags, "-Wall", "-Werror", "-shared", "-fPIC", "-o", library, "testdata/fake.c")...).CombinedOutput()
 	require.NoError(t, err, string(output))
 	return library
+}
+
+// AssertBound checks that the library has every symbol among the fields of some structs.
+func AssertBound(t *testing.T, structs ...any) {
+	t.Helper()
+	for _, s := range structs {
+		for field, value := range reflect.ValueOf(s).Fields() {
+			if field.Type == reflect.TypeFor[driver.Symbol]() {
+				assert.False(t, value.FieldByName("address").IsZero(), "the library has no %s", value.FieldByName("name"))
+			}
+		}
+	}
 }
 
 // RequireNoAllocation fails if a warm call of the function allocates.
