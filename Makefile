@@ -6,7 +6,7 @@ GOOS    ?= $(shell go env GOOS)
 GOARCH  ?= $(shell go env GOARCH)
 PLATFORM = $(GOOS)-$(GOARCH)
 
-.PHONY: tilec llvm run test lint conformance bench dist clean
+.PHONY: tilec llvm run bindings test test-go test-python lint conformance bench dist clean
 
 tilec:
 	go build -o tilec ./cmd/tilec
@@ -21,11 +21,26 @@ run: llvm tilec
 	./tilec build examples/gemm_bquant.tile -o build/gemm_bquant.hsaco
 	./tilec run examples/gemm_bquant.tile $(SIZES) --verify
 
-test: llvm
+# Builds the C library into the Python package. This alone needs a C compiler.
+bindings:
+	CGO_ENABLED=1 go build -buildmode=c-shared -ldflags=-s -o build/libtilec.so ./bindings/libtilec
+	install -m 644 build/libtilec.so bindings/python/tilec/
+	rm build/libtilec.h
+	cp bindings/libtilec/tilec.h build/
+
+test: test-go test-python
+
+test-go: llvm
 	go test ./...
+
+test-python: llvm bindings
+	scripts/python-tools pytest -q
 
 lint:
 	@scripts/lint
+	scripts/python-tools ruff format --check -q
+	scripts/python-tools ruff check -q
+	scripts/python-tools mypy
 
 # Runs every problem of Composable Kernel's own tests on the emulator.
 conformance: llvm

@@ -45,6 +45,14 @@ type Arg struct {
 	decl *syntax.Arg
 }
 
+// Shape gives the extents as written.
+func (a Arg) Shape() (extents []string) {
+	for _, extent := range a.decl.Shape {
+		extents = append(extents, syntax.Text(extent.Tokens))
+	}
+	return extents
+}
+
 func newKernel(m *module, decl *syntax.Kernel) *Kernel {
 	k := &Kernel{Name: decl.Name.Text, Span: m.source.Span(decl.Name.Tokens), module: m, decl: decl}
 	usedAsType := typeUses(decl)

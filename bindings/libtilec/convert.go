@@ -1,0 +1,100 @@
+package main
+
+/*
+#include <stdlib.h>
+#include "tilec.h"
+
+static void call_warn(void (*warn)(const char *), const char *message) { warn(message); }
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"unsafe"
+
+	"tilec"
+	"tilec/bindings/internal/foreign"
+)
+
+func load(name string, from *C.tilec_options) (*tilec.Kernel, error) {
+	if from == nil {
+		from = new(C.tilec_options)
+	}
+	options := tilec.Options{Kernel: C.GoString(from.kernel), Schedule: C.GoString(from.schedule), Set: map[string]string{}, Warn: warner(from.warn)}
+	for at := from.set; at != nil && *at != nil; at = (**C.char)(unsafe.Add(unsafe.Pointer(at), unsafe.Sizeof(*at))) {
+		key, value, ok := strings.Cut(C.GoString(*at), "=")
+		if !ok {
+			return nil, fmt.Errorf("set takes NAME=VALUE, not %q", key)
+		}
+		options.Set[key] = value
+	}
+	if from.source != nil {
+		return tilec.Parse(name, []byte(C.GoString(from.source)), options)
+	}
+	return tilec.Load(name, options)
+}
+
+func warner(callback *[0]byte) func(string) {
+	if callback == nil {
+		return func(message string) { fmt.Fprintln(os.Stderr, message) }
+	}
+	return func(message string) {
+		text := C.CString(message)
+		defer C.free(unsafe.Pointer(text))
+		C.call_warn(callback, text)
+	}
+}
+
+func callOf(kernel, device C.tilec_handle, args *C.tilec_arg, count C.size_t) (call foreign.Call, err error) {
+	if call.Kernel, err = lookup[*tilec.Kernel](uint64(kernel), "kernel"); err != nil {
+		return call, err
+	}
+	if device != 0 {
+		if call.Device, err = lookup[*foreign.Device](uint64(device), "device"); err != nil {
+			return call, err
+		}
+	}
+	if args == nil && count > 0 {
+		return call, errors.New("the arguments are NULL")
+	}
+	for _, from := range unsafe.Slice(args, count) {
+		arg, err := argOf(from)
+		if err != nil {
+			return call, fmt.Errorf("argument %s: %w", arg.Name, err)
+		}
+		call.Args = append(call.Args, arg)
+	}
+	return call, nil
+}
+
+func argOf(from C.tilec_arg) (arg foreign.Arg, err error) {
+	arg = foreign.Arg{Name: C.GoString(from.name), Word: *(*uint64)(unsafe.Pointer(&from.value))}
+	switch from.kind {
+	case C.TILEC_INTEGER:
+		arg.Kind = foreign.Integer
+	case C.TILEC_REAL:
+		arg.Kind = foreign.Real
+	case C.TILEC_TENSOR:
+		if from.shape == nil && from.rank > 0 {
+			return arg, errors.New("the shape is NULL")
+		}
+		arg.Kind, arg.Shape, arg.Strides = foreign.Tensor, ints(from.shape, from.rank), ints(from.strides, from.rank)
+		arg.Type, err = tilec.ParseType(C.GoString(from._type))
+	default:
+		err = fmt.Errorf("%d is not a tilec_kind", from.kind)
+	}
+	return arg, err
+}
+
+func ints(first *C.int64_t, count C.size_t) (numbers []int) {
+	if first == nil {
+		return nil
+	}
+	for _, n := range unsafe.Slice(first, count) {
+		numbers = append(numbers, int(n))
+	}
+	return numbers
+}

@@ -1,0 +1,132 @@
+// Command libtilec is the C library: build it with -buildmode=c-shared. tilec.h is its manual.
+package main
+
+/*
+#include <stdlib.h>
+#include "tilec.h"
+
+// With these, what cgo declares agrees with the header, and the C compiler checks that it does.
+typedef const char const_char;
+typedef const tilec_arg const_arg;
+typedef const tilec_value const_value;
+typedef const tilec_options const_options;
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"tilec"
+	"tilec/bindings/internal/foreign"
+)
+
+func main() {}
+
+// report turns an error, or a panic that would end the caller's process, into a message.
+func report(call func() error) (message *C.char) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			message = C.CString(fmt.Sprint("internal error in tilec: ", fault))
+		}
+	}()
+	if err := call(); err != nil {
+		return C.CString(err.Error())
+	}
+	return nil
+}
+
+var errNoResult = errors.New("the pointer for the result is NULL")
+
+func create[T any](result *C.tilec_handle, open func() (T, error)) *C.char {
+	return report(func() error {
+		if result == nil {
+			return errNoResult
+		}
+		object, err := open()
+		if *result = 0; err == nil {
+			*result = C.tilec_handle(register(object))
+		}
+		return err
+	})
+}
+
+//export tilec_abi
+func tilec_abi() C.int { return C.TILEC_ABI }
+
+//export tilec_free
+func tilec_free(text *C.char) { C.free(unsafe.Pointer(text)) }
+
+//export tilec_open
+func tilec_open(name *C.const_char, device *C.tilec_handle) *C.char {
+	return create(device, func() (*foreign.Device, error) { return foreign.Open(C.GoString(name)) })
+}
+
+//export tilec_load
+func tilec_load(name *C.const_char, options *C.const_options, kernel *C.tilec_handle) *C.char {
+	return create(kernel, func() (*tilec.Kernel, error) { return load(C.GoString(name), options) })
+}
+
+//export tilec_describe
+func tilec_describe(kernel, device C.tilec_handle, args *C.const_arg, count C.size_t, json **C.char) *C.char {
+	return report(func() error {
+		if json == nil {
+			return errNoResult
+		}
+		call, err := callOf(kernel, device, args, count)
+		if err != nil {
+			return err
+		}
+		text, err := call.Describe()
+		if err == nil {
+			*json = C.CString(string(text))
+		}
+		return err
+	})
+}
+
+//export tilec_run
+func tilec_run(kernel, device C.tilec_handle, args *C.const_arg, count C.size_t) *C.char {
+	return report(func() error {
+		call, err := callOf(kernel, device, args, count)
+		if err != nil {
+			return err
+		}
+		return call.RunOnHost(func(i, bytes int) []byte {
+			data := *(**byte)(unsafe.Pointer(&unsafe.Slice(args, count)[i].value))
+			return unsafe.Slice(data, bytes)
+		})
+	})
+}
+
+//export tilec_prepare
+func tilec_prepare(kernel, device C.tilec_handle, args *C.const_arg, count C.size_t, launch *C.tilec_handle) *C.char {
+	return create(launch, func() (*foreign.Launch, error) {
+		call, err := callOf(kernel, device, args, count)
+		if err != nil {
+			return nil, err
+		}
+		return call.Prepare()
+	})
+}
+
+//export tilec_launch
+func tilec_launch(launch C.tilec_handle, stream unsafe.Pointer, values *C.const_value) *C.char {
+	handle := uintptr(stream) // small numbers name streams too, and a pointer must not hold those
+	return report(func() error {
+		l, err := lookup[*foreign.Launch](uint64(launch), "prepared launch")
+		if err != nil {
+			return err
+		}
+		if values == nil {
+			return errors.New("the values are NULL")
+		}
+		return l.Enqueue(handle, unsafe.Slice((*uint64)(unsafe.Pointer(values)), l.Count()))
+	})
+}
+
+//export tilec_release
+func tilec_release(handle C.tilec_handle) *C.char {
+	return report(func() error { return release(uint64(handle)) })
+}

@@ -1,0 +1,83 @@
+/* libtilec: compile and launch tile kernels from C.
+ *
+ * A function that can fail returns NULL, or else a message to pass to tilec_free.
+ * Every function is safe from any thread. None works in the child of a fork.
+ */
+#ifndef TILEC_H
+#define TILEC_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Changes whenever this header, or the JSON of tilec_describe, does so incompatibly. */
+#define TILEC_ABI 1
+int tilec_abi(void);
+
+/* A device, a kernel or a prepared launch. 0 is none. */
+typedef uint64_t tilec_handle;
+
+typedef enum { TILEC_TENSOR, TILEC_INTEGER, TILEC_REAL } tilec_kind;
+
+typedef union {
+    void *data; /* a tensor's first element */
+    int64_t integer;
+    double real;
+} tilec_value;
+
+/* A tensor, a scalar, or a size that no tensor gives. */
+typedef struct {
+    const char *name;
+    tilec_kind kind;
+    tilec_value value;
+    /* The rest is for tensors. */
+    const char *type; /* as the language spells it: "f16", "f8e4m3", "u4" */
+    size_t rank;
+    const int64_t *shape;
+    const int64_t *strides; /* in elements; NULL is row-major */
+} tilec_arg;
+
+/* Any member may be NULL. */
+typedef struct {
+    const char *source;     /* the text to read in place of the named file */
+    const char *kernel;     /* which, of a file that has several */
+    const char *schedule;   /* a declared schedule */
+    const char *const *set; /* "TC=f32", "block.k=64", ... and last NULL */
+    /* Gets each of the compiler's warnings. By default they go to standard error. */
+    void (*warn)(const char *message);
+} tilec_options;
+
+/* Opens "hip:0", "cuda:0", "emu:gfx942" or "interp". NULL is $TILEC_DEVICE, else the first GPU, else the emulator. */
+char *tilec_open(const char *name, tilec_handle *device);
+
+/* Finds a stdlib name, a .tile file, or the manifest of a built object. Options may be NULL. */
+char *tilec_load(const char *name, const tilec_options *options, tilec_handle *kernel);
+
+/* Gives JSON, to pass to tilec_free, that has each argument's name and access. With a device
+ * and the inputs, whose data is not looked at, it also has each one's type and shape. */
+char *tilec_describe(tilec_handle kernel, tilec_handle device, const tilec_arg *args, size_t count, char **json);
+
+/* Runs on tensors in host memory, outputs included: copies them to the device, launches,
+ * waits, and copies back what was written. */
+char *tilec_run(tilec_handle kernel, tilec_handle device, const tilec_arg *args, size_t count);
+
+/* Fixes the names, types, shapes and strides of a launch's arguments, outputs included. */
+char *tilec_prepare(tilec_handle kernel, tilec_handle device, const tilec_arg *args, size_t count, tilec_handle *launch);
+
+/* Enqueues a prepared launch on a CUstream or hipStream_t, which may be capturing; NULL is the
+ * default stream. There is a value for each argument of tilec_prepare, in its order, and tensors
+ * lie in the device's memory. The first launch compiles, unless the cache has the code. */
+char *tilec_launch(tilec_handle launch, void *stream, const tilec_value *values);
+
+/* Releases any handle. */
+char *tilec_release(tilec_handle handle);
+
+void tilec_free(char *text);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,63 @@
+"""The library as a C program uses it."""
+
+import os
+import subprocess
+from pathlib import Path
+
+BINDINGS = Path(__file__).parents[2]
+
+MISUSE = """
+#include <stdio.h>
+#include "tilec.h"
+static void show(char *message) { puts(message ? message : "ok"); tilec_free(message); }
+int main(void) {
+    tilec_handle device, convert, launch;
+    const char *const set[] = {"TY", NULL};
+    const int64_t shape[] = {4};
+    tilec_arg x = {.name = "x", .type = "f32", .rank = 1, .shape = shape};
+    show(tilec_open("interp", NULL));
+    show(tilec_open("interp", &device));
+    show(tilec_load("convert", &(tilec_options){.set = set}, &convert));
+    show(tilec_load("convert", NULL, &convert));
+    show(tilec_run(device, convert, &x, 1));
+    show(tilec_run(convert, 0, &x, 1));
+    show(tilec_run(convert, device, NULL, 1));
+    show(tilec_run(convert, device, &x, 1));
+    show(tilec_prepare(convert, device, &x, 1, &launch));
+    show(tilec_launch(launch, (void *)1, &x.value));
+    show(tilec_release(device));
+    show(tilec_launch(launch, NULL, &x.value));
+    show(tilec_release(device));
+}
+"""
+
+
+def run(source, folder):
+    library, program = BINDINGS / "python" / "tilec", folder / "program"
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", f"-I{BINDINGS / 'libtilec'}"]
+    links = [f"-L{library}", f"-Wl,-rpath,{library}", "-ltilec"]
+    subprocess.run(["cc", *flags, source, *links, "-o", program], check=True)
+    return subprocess.check_output(program, env={**os.environ, "TILEC_DEVICE": "interp"}, text=True)
+
+
+def test_example(tmp_path):
+    assert run(BINDINGS / "c" / "example.c", tmp_path) == "4 2 10 5\n"
+
+
+def test_misuse_gives_messages(tmp_path):
+    (tmp_path / "misuse.c").write_text(MISUSE)
+    assert run(tmp_path / "misuse.c", tmp_path).splitlines() == [
+        "the pointer for the result is NULL",
+        "ok",
+        'set takes NAME=VALUE, not "TY"',
+        "ok",
+        "handle 1 is not a kernel, or has been released",
+        "no device was given",
+        "the arguments are NULL",
+        "argument x: the data is NULL",
+        "ok",
+        "interp is not a GPU, so no other library has streams on it",
+        "ok",
+        "argument x: interp is closed",
+        "handle 1 is unknown, or has been released",
+    ]

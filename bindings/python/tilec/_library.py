@@ -1,0 +1,220 @@
+"""tilec.h, through ctypes."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import json
+import numbers
+import os
+import struct
+import warnings
+import weakref
+from collections.abc import Mapping
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ABI = 1
+TENSOR, INTEGER, REAL = range(3)
+
+
+class Error(Exception):
+    """A mistake in a kernel or its arguments, or a failure of the compiler or the device."""
+
+
+class PerformanceWarning(UserWarning):
+    """One of the compiler's warnings."""
+
+
+class Form(NamedTuple):
+    """A tensor as the library sees it. Strides count elements, and None is row-major."""
+
+    type: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None = None
+    address: int = 0
+
+
+Value = Form | int | float
+
+
+class _Arg(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("kind", c_int),
+        ("value", c_uint64),
+        ("type", c_char_p),
+        ("rank", c_size_t),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+    ]
+
+
+_Warn = ctypes.CFUNCTYPE(None, c_char_p)
+
+
+class _Options(ctypes.Structure):
+    _fields_ = [
+        ("source", c_char_p),
+        ("kernel", c_char_p),
+        ("schedule", c_char_p),
+        ("set", POINTER(c_char_p)),
+        ("warn", _Warn),
+    ]
+
+
+_warn = _Warn(
+    lambda message: warnings.warn(message.decode(errors="replace"), PerformanceWarning, stacklevel=1)
+)
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Loads libtilec on first use, so that a process may still fork after importing this."""
+    path = os.environ.get("TILEC_LIBRARY") or Path(__file__).with_name("libtilec.so")
+    try:
+        lib = ctypes.CDLL(os.fspath(path))
+    except OSError as error:
+        raise Error(f"{error}; build it with 'make bindings', or set TILEC_LIBRARY to its path") from None
+    if lib.tilec_abi() != ABI:
+        raise Error(f"{path} has ABI {lib.tilec_abi()}, and this package needs {ABI}")
+    call = [c_uint64, c_uint64, c_void_p, c_size_t]
+    prototypes: dict[str, list[Any]] = {
+        "open": [c_char_p, c_void_p],
+        "load": [c_char_p, c_void_p, c_void_p],
+        "describe": [*call, c_void_p],
+        "run": call,
+        "prepare": [*call, c_void_p],
+        "launch": [c_uint64, c_void_p, c_char_p],
+        "release": [c_uint64],
+        "free": [c_void_p],
+    }
+    for name, types in prototypes.items():
+        function = getattr(lib, "tilec_" + name)
+        function.argtypes, function.restype = types, c_void_p
+    return lib
+
+
+def _take(text: int) -> str:
+    taken = ctypes.string_at(text).decode(errors="replace")
+    library().tilec_free(text)
+    return taken
+
+
+def check(message: int | None) -> None:
+    if message:
+        raise Error(_take(message))
+
+
+def _create(function: Any, *args: object) -> int:
+    handle = c_uint64()
+    check(function(*args, byref(handle)))
+    return handle.value
+
+
+def _encode(text: str | None) -> bytes | None:
+    return None if text is None else text.encode(errors="surrogateescape")
+
+
+@functools.cache
+def open_device(name: str | None) -> int:
+    return _create(library().tilec_open, _encode(name))
+
+
+def number(name: str, value: object) -> int | float:
+    if isinstance(value, numbers.Integral):
+        if not -(2**63) <= int(value) < 2**63:
+            raise Error(f"argument {name} is {value}, which does not fit in 64 bits")
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    raise Error(f"argument {name} is a {type(value).__name__}; arguments are tensors and numbers")
+
+
+def _arg(name: str, value: Value) -> _Arg:
+    if isinstance(value, int):
+        return _Arg(name.encode(), INTEGER, value)
+    if isinstance(value, float):
+        return _Arg(name.encode(), REAL, *struct.unpack("Q", struct.pack("d", value)))
+    vector = c_int64 * len(value.shape)
+    strides = None if value.strides is None else vector(*value.strides)
+    return _Arg(
+        name.encode(),
+        TENSOR,
+        value.address,
+        value.type.encode(),
+        len(value.shape),
+        vector(*value.shape),
+        strides,
+    )
+
+
+class LoadedKernel:
+    """A kernel's handle, with what is known of it before any call."""
+
+    def __init__(
+        self,
+        name: str,
+        source: str | None,
+        kernel: str | None,
+        schedule: str | None,
+        settings: list[str],
+        host_device: str | None,
+    ) -> None:
+        words = (c_char_p * (len(settings) + 1))(*map(_encode, settings))
+        options = _Options(_encode(source), _encode(kernel), _encode(schedule), words, _warn)
+        self._handle = _create(library().tilec_load, _encode(name), byref(options))
+        weakref.finalize(self, library().tilec_release, self._handle)
+        self.host_device = host_device
+        declared = self.describe(0, {})
+        self.name: str = declared["kernel"]
+        self.signature: str = declared["signature"]
+        self.inputs: tuple[str, ...] = tuple(a["name"] for a in declared["arguments"] if a["read"])
+        self.outputs: tuple[str, ...] = tuple(a["name"] for a in declared["arguments"] if not a["read"])
+        self.written = frozenset(a["name"] for a in declared["arguments"] if a["written"])
+        text = source or (Path(name).read_bytes() if Path(name).is_file() else name)
+        identity = repr((text, self.signature, settings, host_device))
+        self.digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+
+    def by_name(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+        if len(inputs) > len(self.inputs):
+            raise Error(
+                f"{len(inputs)} inputs were given to {self.signature}; give outputs and sizes by name"
+            )
+        args = dict(zip(self.inputs, inputs, strict=False))
+        for name, value in named.items():
+            if name in args:
+                raise Error(f"argument {name} is given twice")
+            args[name] = value
+        return args
+
+    def result(self, args: Mapping[str, Any]) -> Any:
+        return one_or_many([args[name] for name in self.outputs])
+
+    def _call(self, device: int, args: Mapping[str, Value]) -> tuple[object, ...]:
+        array = (_Arg * len(args))(*(_arg(name, value) for name, value in args.items()))
+        return self._handle, device, array, len(args)
+
+    def describe(self, device: int, args: Mapping[str, Value]) -> Any:
+        text = c_void_p()
+        check(library().tilec_describe(*self._call(device, args), byref(text)))
+        return json.loads(_take(text.value or 0))
+
+    def run(self, device: int, args: Mapping[str, Value]) -> None:
+        check(library().tilec_run(*self._call(device, args)))
+
+    def prepare(self, device: int, args: Mapping[str, Value], owner: object) -> int:
+        """Returns a launch that lasts as long as its owner."""
+        handle = _create(library().tilec_prepare, *self._call(device, args))
+        weakref.finalize(owner, library().tilec_release, handle)
+        return handle
+
+
+def missing_outputs(description: Any, args: Mapping[str, object]) -> list[Any]:
+    return [arg for arg in description["arguments"] if not arg["read"] and arg["name"] not in args]
+
+
+def one_or_many(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else tuple(values) or None
