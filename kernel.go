@@ -46,10 +46,11 @@ func Passes() []string { return passes.Names() }
 // Kernel is source that is compiled for its arguments when it first meets them, or an
 // object that was built ahead of time. One Kernel serves any number of devices.
 type Kernel struct {
-	name    string
-	options jit.Options
-	source  func() (*jit.Source, error) // a built object's is parsed only to interpret it
-	built   *jit.Built
+	name      string
+	options   jit.Options
+	source    func() (*jit.Source, error) // a built object's is parsed only to interpret it
+	built     *jit.Built
+	candidate *jit.Choice // the only schedule that it takes, while it is being tuned
 
 	arguments []string // those that are read come first
 	inputs    int      // how many are

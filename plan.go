@@ -57,6 +57,7 @@ type resolved struct {
 	signature *runtime.Signature
 	instance  *jit.Instance // nil for a built object on a device that runs it
 	groups    []*bind.Binding
+	known     jit.Launch
 	choice    *jit.Choice // nil on the interpreter
 }
 
@@ -139,8 +140,13 @@ func (k *Kernel) choose(d *Device, groups []Args, needOutputs bool) (*resolved, 
 }
 
 func (k *Kernel) chooseVariant(r *resolved, known jit.Launch) (err error) {
-	switch {
+	if !r.device.info.Emulated {
+		known.Device = r.device.info.Model
+	}
+	switch r.known = known; {
 	case r.device.host != nil:
+	case k.candidate != nil:
+		r.choice, err = r.instance.Follow(k.candidate, known)
 	case k.built != nil:
 		r.choice, err = k.built.Choose(known)
 	default:
@@ -192,6 +198,7 @@ func (k *Kernel) Arguments(d *Device, given Args) ([]Argument, error) {
 type Plan struct {
 	Variant   string // spells out the configuration
 	Schedule  string // the declared schedule that it follows, if any
+	Tuned     bool   // it is a winner that tuning stored
 	Workspace int    // bytes of device memory that it needs, a grouped launch's table included
 }
 
@@ -215,5 +222,5 @@ func (r *resolved) plan(recipe *launch.Recipe) Plan {
 	if recipe == nil {
 		return Plan{Variant: r.signature.Kernel + " as written"}
 	}
-	return Plan{Variant: r.choice.Name, Schedule: r.choice.Schedule, Workspace: int(recipe.WorkspaceBytes(r.values()))}
+	return Plan{Variant: r.choice.Name, Schedule: r.choice.Schedule, Tuned: r.choice.Tuned, Workspace: int(recipe.WorkspaceBytes(r.values()))}
 }

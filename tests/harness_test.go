@@ -1,8 +1,8 @@
 // Package tests tries the whole product through its public API, on the interpreter, on the
 // emulator with its checks on, and on any GPU. Expected values come from plain Go, or from files.
 //
-// To run it on a GPU host, carry the binary of "go test -c ./tests" there with the module's
-// folder, and choose subtests by device, as in -test.run 'Cases/cuda'.
+// TILEC_DEVICE narrows it to one device. On a GPU host without Go, run the binary of
+// "go test -c ./tests" in the module's folder, with TILEC_DEVICE=cuda:0 or hip:0.
 package tests
 
 import (
@@ -36,7 +36,21 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-var devices = sync.OnceValue(tilec.Devices)
+// chosen is the only device to use, unless it is "".
+var chosen = os.Getenv("TILEC_DEVICE")
+
+// devices lists the chosen one, or else the interpreter, the default emulator and every GPU.
+var devices = sync.OnceValue(func() (names []string) {
+	if chosen != "" {
+		return []string{chosen}
+	}
+	for _, info := range tilec.Devices() {
+		if !info.Emulated || info.Name == "interp" || info.Name == emulator {
+			names = append(names, info.Name)
+		}
+	}
+	return names
+})
 
 // rig is a test on one device.
 type rig struct {
@@ -45,35 +59,36 @@ type rig struct {
 	random *rand.Rand
 }
 
-func open(t *testing.T, info tilec.DeviceInfo, options tilec.EmulatorOptions) rig {
+func open(t *testing.T, name string, options tilec.EmulatorOptions) rig {
 	t.Helper()
-	if info.Name != "interp" {
-		testenv.LLVM(t, info.Target)
+	if chosen != "" && name != chosen {
+		t.Skipf("this test is for %s, and TILEC_DEVICE is %s", name, chosen)
 	}
 	var device *tilec.Device
 	var err error
-	if strings.HasPrefix(info.Name, "emu:") {
-		device, err = tilec.OpenEmulator(info.Target, options)
+	if target, isEmulator := strings.CutPrefix(name, "emu:"); isEmulator {
+		device, err = tilec.OpenEmulator(target, options)
 	} else {
-		device, err = tilec.Open(info.Name)
+		device, err = tilec.Open(name)
 	}
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, device.Close()) })
+	if name != "interp" {
+		testenv.LLVM(t, device.Info().Target)
+	}
 	return rig{t, device, rand.New(rand.NewPCG(1, 2))}
 }
 
-var emulator = tilec.DeviceInfo{Name: "emu:gfx942", Target: "gfx942"}
+const emulator = "emu:gfx942"
 
-// onEach runs a test on the interpreter, the default emulator and every GPU.
+// onEach runs a test on each of the devices.
 func onEach(t *testing.T, test func(rig)) {
 	t.Parallel()
-	for _, info := range devices() {
-		if !info.Emulated || info.Name == "interp" || info.Name == emulator.Name {
-			t.Run(info.Name, func(t *testing.T) {
-				t.Parallel()
-				test(open(t, info, tilec.EmulatorOptions{Check: true}))
-			})
-		}
+	for _, name := range devices() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(open(t, name, tilec.EmulatorOptions{Check: true}))
+		})
 	}
 }
 

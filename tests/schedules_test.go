@@ -96,7 +96,7 @@ func TestSplitDependsOnNothingLeftBehind(t *testing.T) {
 
 func TestManyGoroutinesOnTwoDevices(t *testing.T) {
 	onEach(t, func(r rig) {
-		k, rigs := r.load("gemm", ""), []rig{r, open(r.T, r.device.Info(), tilec.EmulatorOptions{})}
+		k, rigs := r.load("gemm", ""), []rig{r, open(r.T, r.device.Info().Name, tilec.EmulatorOptions{})}
 		var launches errgroup.Group
 		var problems [2][]tilec.Args
 		for i := range 64 {

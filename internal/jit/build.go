@@ -157,6 +157,7 @@ func (b *Build) addDeclared(sizes map[string]int64) error {
 			return err
 		}
 		if choice != nil {
+			b.addTuned(declared, sizes)
 			b.add(choice)
 		}
 	}
@@ -166,7 +167,7 @@ func (b *Build) addDeclared(sizes map[string]int64) error {
 // covered reports whether a declared schedule surely takes every aligned launch of a class.
 func (b *Build) covered(c class) bool {
 	return slices.ContainsFunc(b.choices, func(choice *Choice) bool {
-		if choice.declared == nil || promise(choice.declared.Default()) != "" {
+		if choice.declared == nil || choice.Tuned || promise(choice.declared.Default()) != "" {
 			return false
 		}
 		holds, known := choice.declared.When.Eval(c.values)
@@ -175,6 +176,7 @@ func (b *Build) covered(c class) bool {
 }
 
 func (b *Build) addOwn(sizes map[string]int64) error {
+	b.addTuned(nil, sizes)
 	for _, c := range b.classes(sizes) {
 		if b.covered(c) {
 			continue
@@ -184,7 +186,7 @@ func (b *Build) addOwn(sizes map[string]int64) error {
 		if err != nil {
 			return err
 		}
-		if last := len(b.choices) - 1; last >= 0 && b.choices[last].declared == nil && b.choices[last].Key == choice.Key {
+		if last := len(b.choices) - 1; last >= 0 && b.choices[last].declared == nil && !b.choices[last].Tuned && b.choices[last].Key == choice.Key {
 			b.choices, b.when = b.choices[:last], b.when[:last]
 		}
 		if c.top == large || len(b.instance.Kernel.Sizes) == 0 {

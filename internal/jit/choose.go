@@ -18,14 +18,23 @@ import (
 type Launch struct {
 	Groups      []map[string]int64 // each group's values, under the names of package abi
 	Layouts     map[string]passes.Layout
-	DeviceTable bool // the host never sees the groups, and Groups holds only hints
+	DeviceTable bool   // the host never sees the groups, and Groups holds only hints
+	Device      string // the model whose tuned schedules are taken; "" is any of the target
 
 	hinted bool // Groups holds examples, whose guards are checked at each real launch
 }
 
 // Choose takes the first schedule that matches, fits the types and whose promises the
-// launch keeps, or else the compiler's own.
+// launch keeps, or else the compiler's own; in either case as tuning has improved it.
 func (in *Instance) Choose(launch Launch) (*Choice, error) {
+	usual, err := in.chooseUsual(launch)
+	if err != nil {
+		return nil, err
+	}
+	return in.tuned(usual, launch), nil
+}
+
+func (in *Instance) chooseUsual(launch Launch) (*Choice, error) {
 	for _, declared := range in.schedules {
 		refusal := in.matches(declared, launch)
 		if refusal != nil && in.source.Options.Schedule != "" {
@@ -86,13 +95,17 @@ func CheckGuards(guards []abi.Guard, groups []map[string]int64) error {
 	return nil
 }
 
+func defaultOf(declared *dsl.Schedule) ir.Schedule {
+	if declared == nil {
+		return ir.Schedule{}
+	}
+	return declared.Default()
+}
+
 // follow plans a declared schedule, or with nil the compiler's own. It returns neither a
 // choice nor an error if the launch should go on to the next schedule.
 func (in *Instance) follow(declared *dsl.Schedule, launch Launch) (*Choice, error) {
-	var base ir.Schedule
-	if declared != nil {
-		base = declared.Default()
-	}
+	base := defaultOf(declared)
 	schedule, err := in.source.override(base)
 	if err != nil {
 		return nil, err
@@ -125,14 +138,18 @@ func (in *Instance) plan(schedule ir.Schedule, launch Launch, fallback bool) (*C
 	if key := promise(schedule); key != "" && launch.DeviceTable {
 		return nil, diag.Errorf(schedule.Spans[key], "%s is a promise, which cannot be checked for a table that is filled on the device", key)
 	}
-	config, err := passes.Plan(in.Kernel, passes.Request{
-		Target: in.target, Schedule: schedule, Launches: launch.Groups, Layouts: launch.Layouts,
-		Fallback: fallback, Grouped: in.source.Options.Grouped, DeviceTable: launch.DeviceTable,
-	})
+	config, err := passes.Plan(in.Kernel, in.request(schedule, launch, fallback))
 	if err != nil {
 		return nil, err
 	}
 	return in.newChoice(config), nil
+}
+
+func (in *Instance) request(schedule ir.Schedule, launch Launch, fallback bool) passes.Request {
+	return passes.Request{
+		Target: in.target, Schedule: schedule, Launches: launch.Groups, Layouts: launch.Layouts,
+		Fallback: fallback, Grouped: in.source.Options.Grouped, DeviceTable: launch.DeviceTable,
+	}
 }
 
 // promise returns a key by which a schedule promises something about sizes, or "".

@@ -31,12 +31,14 @@ type Choice struct {
 	Key      cache.Key
 	Name     string
 	Schedule string // the declared one, if any
+	Tuned    bool
 	Rounding runtime.Rounding
 
 	instance *Instance
 	config   *passes.Config
 	declared *dsl.Schedule
-	built    *Code // in place of those three, for a variant of a built object
+	keys     map[string]string // of a schedule that tuning found
+	built    *Code             // in place of those, for a variant of a built object
 }
 
 func (in *Instance) newChoice(config *passes.Config) *Choice {

@@ -14,6 +14,7 @@ import (
 
 	"tilec/dsl"
 	"tilec/internal/diag"
+	"tilec/internal/tuning"
 	"tilec/ir"
 	"tilec/passes"
 	"tilec/runtime"
@@ -38,6 +39,7 @@ type Source struct {
 
 	params    map[string]string // the part of Options.Set that fixes parameters
 	overrides []string          // the names of the rest, in the order in which they apply
+	winners   func() []tuning.Winner
 
 	mu        sync.Mutex
 	instances map[string]*Instance
@@ -87,6 +89,7 @@ func Parse(name string, text []byte, read func(name string) ([]byte, error), opt
 
 func newSource(kernel *dsl.Kernel, options Options) (*Source, error) {
 	s := &Source{Kernel: kernel, Options: options, params: map[string]string{}, instances: map[string]*Instance{}, warned: map[string]bool{}}
+	s.winners = sync.OnceValue(s.readWinners)
 	// Sorting puts block before block.k.
 	for _, name := range slices.Sorted(maps.Keys(options.Set)) {
 		if dsl.IsScheduleKey(name) {

@@ -17,15 +17,24 @@ import (
 
 // Command holds the command line, for kong.
 type Command struct {
+	Subject
+	Peers     string   `placeholder:"JSONL" help:"Compare with the best exact peer of each case in this file."`
+	Try       []string `sep:"none" placeholder:"'KEY=VALUE ...'" help:"Time these settings, such as 'block.m=128 buffers=4' or 'schedule=NAME'. Repeat it to compare several on the same data; an empty one is the compiler's choice."`
+	Sustained bool     `help:"Also time two seconds of continuous load."`
+	JSON      bool     `name:"json" help:"Print one JSON line for each result."`
+	NoCheck   bool     `group:"One kernel" help:"Do not first compare a sample of the tiles with the interpreter."`
+
+	Worker bool    `hidden:"" json:"-"`
+	Search *search `kong:"-"` // if it is set, each try names a candidate
+}
+
+// Subject says what is timed, and where.
+type Subject struct {
 	Names []string `arg:"" optional:"" name:"kernel" help:"A .tile file or a stdlib name. With --suite: globs over the cases' ids and ops."`
 
-	Suite     string        `placeholder:"CSV" help:"Time the cases of this file."`
-	Peers     string        `placeholder:"JSONL" help:"Compare with the best exact peer of each case in this file."`
-	Device    string        `placeholder:"DEVICE" help:"Where to run: hip:0, cuda:0, emu:gfx942 or interp. By default the first GPU."`
-	Try       []string      `sep:"none" placeholder:"'KEY=VALUE ...'" help:"Time these settings, such as 'block.m=128 buffers=4' or 'schedule=NAME'. Repeat it to compare several on the same data; an empty one is the compiler's choice."`
-	Sustained bool          `help:"Also time two seconds of continuous load."`
-	JSON      bool          `name:"json" help:"Print one JSON line for each result."`
-	Timeout   time.Duration `default:"20s" help:"Give up on a kernel that keeps a GPU busy for this long."`
+	Suite   string        `placeholder:"CSV" help:"Time the cases of this file."`
+	Device  string        `placeholder:"DEVICE" help:"Where to run: hip:0, cuda:0, emu:gfx942 or interp. By default the first GPU."`
+	Timeout time.Duration `default:"20s" help:"Give up on a kernel that keeps a GPU busy for this long."`
 
 	Set      map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"Fix a parameter or a schedule key."`
 	Schedule string            `placeholder:"NAME" help:"Use this declared schedule."`
@@ -36,9 +45,6 @@ type Command struct {
 	Value   map[string]string `group:"One kernel" mapsep:"none" placeholder:"NAME=N,..." help:"Give a scalar, or the elements of a tensor of indices."`
 	Grouped bool              `group:"One kernel" help:"Launch as a group of one."`
 	Flops   string            `group:"One kernel" placeholder:"PRODUCT" help:"The work of a call. With sizes M, N and K it is 2*M*N*K by default."`
-	NoCheck bool              `group:"One kernel" help:"Do not first compare a sample of the tiles with the interpreter."`
-
-	Worker bool `hidden:"" json:"-"`
 }
 
 // Validate finds wrong usage.

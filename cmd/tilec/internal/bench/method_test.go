@@ -140,7 +140,7 @@ func TestReport(t *testing.T) {
 `))
 	require.NoError(t, err)
 	var out bytes.Buffer
-	r := newReport(&Command{Suite: "s", Try: []string{"x=1", "y=1"}}, []string{"a", "b", "c"}, peers, &out, &out)
+	r := newReport(&Command{Subject: Subject{Suite: "s"}, Try: []string{"x=1", "y=1"}}, []string{"a", "b", "c"}, peers, &out, &out)
 	r.begin(tilec.DeviceInfo{Name: "cuda:0", Model: "Card", Target: "sm_90a"})
 	r.add(result{ID: "a", Try: "x=1", Kind: "exact", Micros: 200, TFLOPS: 400, GBPS: 50, Checked: true})
 	r.add(result{ID: "a", Try: "y=1", Kind: "exact", Micros: 100, TFLOPS: 800, GBPS: 100, Error: new(2e-4)})

@@ -131,6 +131,8 @@ func (r *report) row(id, micros, tflops, gbps, sustained, peer, ratio, distance,
 	r.say("%s %9s  %s", line, distance, rest)
 }
 
+func (r *report) count() int { return len(r.results) }
+
 func (r *report) add(res result) {
 	res.Version, res.Peer = resultVersion, "tilec"
 	if r.device != nil {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"tilec"
 )
@@ -19,9 +22,11 @@ const (
 // rig is a problem on a device: sets of buffers, which successive calls use in turn.
 type rig struct {
 	*problem
-	device   *tilec.Device
-	setCount int
-	attempts []*attempt
+	device     *tilec.Device
+	setCount   int
+	attempts   []*attempt
+	blank      bool // the data do not matter, since nothing is launched
+	candidates func() ([]tilec.Candidate, error)
 
 	owned   []*tilec.Tensor
 	sets    [][]tilec.Args // for each set, for each group
@@ -59,14 +64,16 @@ func (r *rig) prepare(ctx context.Context, c *Command, note func(string)) {
 		}
 		return
 	}
-	var work sync.WaitGroup
+	var work errgroup.Group
+	work.SetLimit(runtime.NumCPU())
+	r.candidates = sync.OnceValues(func() ([]tilec.Candidate, error) { return r.search(c, note) })
 	if r.reference != nil {
-		work.Go(func() { r.compare = r.reference() })
+		work.Go(func() error { r.compare = r.reference(); return nil })
 	}
 	for _, a := range r.attempts {
-		work.Go(func() { a.err = r.bind(ctx, c, a, note) })
+		work.Go(func() error { a.err = r.bind(ctx, c, a, note); return nil })
 	}
-	work.Wait()
+	_ = work.Wait()
 }
 
 // upload allocates first, so that a problem too large for the device takes none of the host's memory.
@@ -83,7 +90,7 @@ func (r *rig) upload(layouts map[string]string) error {
 		}
 	}
 	for i, b := range r.buffers {
-		if b.values != nil {
+		if b.values != nil && !r.blank {
 			b.generate(uint64(i))
 		}
 		if b.data == nil {
@@ -138,13 +145,12 @@ func (r *rig) bind(ctx context.Context, c *Command, a *attempt, warn func(string
 			err = fmt.Errorf("internal error: %v", cause)
 		}
 	}()
-	options, err := c.options(r.options, a.try)
-	if err != nil {
-		return err
+	var kernel *tilec.Kernel
+	if c.Search != nil {
+		kernel, err = r.candidate(a.try)
+	} else {
+		kernel, a.exact, err = r.load(c, a.try, warn)
 	}
-	options.Warn = warn
-	a.exact = options.Set["accumulate"] != "fast" && options.Set["precision"] != "tf32"
-	kernel, err := tilec.Load(r.kernel, options)
 	if err != nil {
 		return err
 	}
@@ -156,6 +162,16 @@ func (r *rig) bind(ctx context.Context, c *Command, a *attempt, warn func(string
 		a.calls = append(a.calls, call)
 	}
 	return nil
+}
+
+func (r *rig) load(c *Command, try string, warn func(string)) (kernel *tilec.Kernel, exact bool, err error) {
+	options, err := c.options(r.options, try)
+	if err != nil {
+		return nil, false, err
+	}
+	options.Warn = warn
+	kernel, err = tilec.Load(r.kernel, options)
+	return kernel, options.Set["accumulate"] != "fast" && options.Set["precision"] != "tf32", err
 }
 
 // poisonOutput fills the first set's output with NaN, or with 99 if it has none.

@@ -30,16 +30,24 @@ type message struct {
 	Fatal  string            `json:",omitempty"`
 }
 
-func (c *Command) supervise(ctx context.Context, ids []string, report *report, stderr io.Writer) error {
+// listener is told what the workers say.
+type listener interface {
+	begin(tilec.DeviceInfo)
+	note(string)
+	add(result)
+	count() int // of the results so far
+}
+
+func (c *Command) supervise(ctx context.Context, ids []string, report listener, stderr io.Writer) error {
 	tries := c.tries()
-	for total := len(ids) * len(tries); len(report.results) < total; {
-		first := len(report.results)
+	for total := len(ids) * len(tries); report.count() < total; {
+		first := report.count()
 		crash, err := runWorker(ctx, job{c, first}, report, stderr)
 		if err != nil {
 			return err
 		}
 		// A worker that gives up on its device has said why; one that crashed has not.
-		if next := len(report.results); next < total && (crash != nil || next == first) {
+		if next := report.count(); next < total && (crash != nil || next == first) {
 			report.add(result{ID: ids[next/len(tries)], Try: tries[next%len(tries)], Failure: fmt.Sprintf("its process ended: %v", crash)})
 		}
 	}
@@ -47,7 +55,7 @@ func (c *Command) supervise(ctx context.Context, ids []string, report *report, s
 }
 
 // runWorker passes on what one worker says. Only err ends the command.
-func runWorker(ctx context.Context, work job, report *report, stderr io.Writer) (crash, err error) {
+func runWorker(ctx context.Context, work job, report listener, stderr io.Writer) (crash, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err

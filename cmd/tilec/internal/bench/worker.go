@@ -38,6 +38,9 @@ func serve(ctx context.Context, input io.Reader, output io.Writer) error {
 }
 
 func (w *worker) send(m message) {
+	if w.output == nil {
+		return
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	_ = w.output.Encode(m) // there is nobody else to tell
@@ -83,7 +86,9 @@ func (w *worker) problems() ([]*problem, error) {
 	cases, err := readSuite(w.Suite, w.Names)
 	var problems []*problem
 	for _, c := range cases {
-		problems = append(problems, c.problem())
+		if w.Search == nil || w.Search.ID == c.id {
+			problems = append(problems, c.problem())
+		}
 	}
 	return problems, err
 }

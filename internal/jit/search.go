@@ -1,0 +1,84 @@
+package jit
+
+import (
+	"errors"
+	"strings"
+
+	"tilec/internal/formula"
+	"tilec/internal/tuning"
+	"tilec/ir"
+)
+
+// Candidates lists the variants that are worth timing for a launch, the usual one first:
+// those of its schedule's alternatives that take it, or if that has none, at most so many
+// ways to fill in what it leaves open.
+func (in *Instance) Candidates(launch Launch, most int) ([]*Choice, error) {
+	usual, err := in.chooseUsual(launch)
+	if err != nil {
+		return nil, err
+	}
+	schedules := []ir.Schedule{{}}
+	if usual.declared != nil {
+		schedules = usual.declared.Alternatives()
+	}
+	for i := range schedules {
+		if schedules[i], err = in.source.override(schedules[i]); err != nil {
+			return nil, err
+		}
+	}
+	if len(schedules) > 1 {
+		most = len(schedules)
+	} else {
+		schedules = append(schedules, alternatives(in.Kernel, in.request(schedules[0], launch, false), most)...)
+	}
+	var candidates []*Choice
+	seen := map[string]bool{}
+	for _, schedule := range schedules {
+		// Each goes through the text in which it would be stored.
+		choice, err := in.followKeys(usual.declared, in.keysOf(schedule), launch)
+		if err == nil && !seen[choice.Name] && len(candidates) < most {
+			seen[choice.Name], candidates = true, append(candidates, choice)
+		}
+	}
+	return candidates, nil
+}
+
+func (in *Instance) keysOf(schedule ir.Schedule) map[string]string {
+	keys := map[string]string{}
+	for line := range strings.Lines(in.source.Kernel.FormatSchedule(schedule, nil, nil)) {
+		if key, value, ok := strings.Cut(line, " = "); ok {
+			keys[strings.TrimSpace(key)] = strings.TrimSpace(value)
+		}
+	}
+	return keys
+}
+
+// Follow plans a candidate again, for another launch.
+func (in *Instance) Follow(candidate *Choice, launch Launch) (*Choice, error) {
+	if in != candidate.instance {
+		return nil, errors.New("the candidate was found for other types, or another target")
+	}
+	return in.followKeys(candidate.declared, candidate.keys, launch)
+}
+
+// Source prints a candidate as a schedule for the class of the launch that it was found for.
+func (c *Choice) Source(launch Launch) string {
+	in, schedule := c.instance, ir.Schedule{Name: "tuned"}
+	for key, value := range c.keys {
+		_ = in.source.Kernel.Override(&schedule, key, value) // the candidate was planned from them
+	}
+	when := in.bounds(in.classOf(c.declared, launch))
+	if c.declared != nil && !c.declared.When.Is(1) {
+		when = formula.Binary(formula.And, c.declared.When, when)
+	}
+	return in.source.Kernel.FormatSchedule(schedule, []string{in.target.Name}, when)
+}
+
+// Store makes a candidate the winner of its launch's class, and returns the file's path.
+func (c *Choice) Store(launch Launch, micros float64) (string, error) {
+	path := tuning.Path()
+	if path == "" {
+		return "", errors.New("there is no file for winners; name one in TILEC_TUNING")
+	}
+	return path, tuning.Add(path, tuning.Winner{Class: c.instance.classOf(c.declared, launch), Schedule: c.keys, Micros: micros})
+}
