@@ -6,7 +6,7 @@ GOOS    ?= $(shell go env GOOS)
 GOARCH  ?= $(shell go env GOARCH)
 PLATFORM = $(GOOS)-$(GOARCH)
 
-.PHONY: tilec llvm run bindings test test-go test-python lint conformance bench dist clean
+.PHONY: tilec llvm run bindings test test-go test-python test-install lint conformance bench dist clean
 
 tilec:
 	go build -o tilec ./cmd/tilec
@@ -35,6 +35,10 @@ test-go: llvm
 
 test-python: llvm bindings
 	scripts/python-tools pytest -q
+
+# Installs, packs and cross-compiles the last commit, and uses each result.
+test-install: llvm
+	scripts/test-install
 
 lint:
 	@scripts/lint

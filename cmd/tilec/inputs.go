@@ -179,27 +179,18 @@ func listEntries(file *tensorfile.File) string {
 	return cmp.Or(strings.Join(names, ", "), "nothing")
 }
 
-// readValue returns a number for a tensor of rank 0, and any other on the device, laid
-// out as in the file.
+// readValue returns a number for a tensor of rank 0, and any other on the device.
 func readValue(device *tilec.Device, file *tensorfile.File, key string) (any, error) {
+	if entry, _ := file.Lookup(key); len(entry.Shape) > 0 {
+		return device.FromFile(file.Path, key)
+	}
 	stored, err := file.Read(key)
 	if err != nil {
 		return nil, err
 	}
-	t := stored.Type
-	switch {
-	case len(stored.Shape) == 0 && t.IsFloat():
-		return t.Decode(strided.Get(t, stored.Data, 0)), nil
-	case len(stored.Shape) == 0:
-		return t.Int(strided.Get(t, stored.Data, 0)), nil
+	bits := strided.Get(stored.Type, stored.Data, 0)
+	if stored.Type.IsFloat() {
+		return stored.Type.Decode(bits), nil
 	}
-	flat, err := device.FromBytes(tilec.Type(t), stored.Data, len(stored.Data)*8/t.Bits())
-	if err != nil {
-		return nil, err
-	}
-	tensor, err := flat.View(0, stored.Shape, stored.Strides)
-	if err != nil {
-		return nil, fmt.Errorf("%s in %s: %w", key, file.Path, err)
-	}
-	return tensor, nil
+	return stored.Type.Int(bits), nil
 }
