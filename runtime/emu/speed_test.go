@@ -1,63 +1,75 @@
-package emu
+//go:build unix
+
+package emu_test
 
 import (
 	"fmt"
-	"strings"
+	"math/rand/v2"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"tilec"
+	"tilec/internal/testenv"
+	"tilec/runtime/emu"
 )
 
-// gemmLoop is the loop of a wave with 64 x 64 of a tile: it stages 128 bytes of K through
-// LDS, and scales each accumulator after every four matrix instructions.
-func gemmLoop(instruction string, trips int) string {
-	var s strings.Builder
-	add := func(format string, args ...any) { fmt.Fprintf(&s, format+";", args...) }
-	quad := func(first int) string { return fmt.Sprintf("[%d:%d]", first, first+3) }
-	add("s_mov_b32 s12, s4;s_mov_b32 s13, s5;s_mov_b32 s14, 8192;s_mov_b32 s15, 0x20000;s_mov_b32 s10, %d", trips-1)
-	add("v_lshlrev_b32 v1, 4, v0;v_and_b32 v2, 1023, v1;v_mov_b32 v3, 1.0;1:")
-	for i := range 8 {
-		add("buffer_load_dwordx4 v%s, v1, s[12:15], 0 offen offset:%d", quad(8+4*i), 512*i)
-	}
-	add("s_waitcnt vmcnt(0);s_barrier")
-	for i := range 8 {
-		add("ds_write_b128 v1, v%s offset:%d", quad(8+4*i), i%2*4096)
-	}
-	add("s_waitcnt lgkmcnt(0);s_barrier")
-	for i := range 16 {
-		add("ds_read_b128 a%s, v2 offset:%d", quad(4*i), i%8*1024)
-	}
-	add("s_waitcnt lgkmcnt(0)")
-	for tile := range 16 {
-		for k, c := range []string{"0", "v[4:7]", "v[4:7]", "v[4:7]"} {
-			a, b := tile/4*8+2*k, 32+tile%4*8+2*k
-			add("%s v[4:7], a[%d:%d], a[%d:%d], %s", instruction, a, a+1, b, b+1, c)
-		}
-		for r := range 4 {
-			add("v_fmac_f32 v%d, v3, v%d", 64+4*tile+r, 4+r)
-		}
-	}
-	add("s_sub_u32 s10, s10, 1;s_cbranch_scc0 1b")
-	return s.String()
+// cpuNanoseconds counts the time of all cores, and none of other programs'.
+func cpuNanoseconds(b *testing.B) int64 {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return usage.Utime.Nano() + usage.Stime.Nano()
 }
 
-// BenchmarkGEMMLoop runs one workgroup, and so uses one core.
-func BenchmarkGEMMLoop(b *testing.B) {
-	const trips, waves, instructions = 64, 4, 64
-	for _, c := range []struct {
-		name  string
-		depth int
-	}{{"f32_16x16x32_fp8_fp8", 32}, {"i32_16x16x32_i8", 32}, {"f32_16x16x16_f16", 16}, {"f32_16x16x16_bf16", 16}} {
-		for _, check := range []bool{false, true} {
-			b.Run(fmt.Sprintf("%s/check=%v", c.name, check), func(b *testing.B) {
-				r := newRig(b, "gfx942", Options{Check: check})
-				module := r.assemble(gemmLoop("v_mfma_"+c.name, trips))
-				in := r.upload(sequence(8192, func(i int) uint8 { return uint8(0x30 + i*7%23) }))
-				for b.Loop() {
-					require.NoError(b, r.launch(module, "k0", 1, 64*waves, in, in, in))
-				}
-				b.ReportMetric(float64(b.N*trips*waves*instructions*2*16*16*c.depth)/float64(b.Elapsed()), "GFLOP/s")
-			})
+// BenchmarkKernels runs what the compiler makes of the stdlib, and reports the speed of one core.
+func BenchmarkKernels(b *testing.B) {
+	const side, depth = 1024, 2048
+	b.Setenv("TILEC_CACHE", b.TempDir())
+	for _, target := range emu.Targets() {
+		for _, c := range [][2]string{{"gemm_bquant", "f8"}, {"gemm", "f16"}, {"gemm", "bf16"}, {"gemm", "i8"}, {"gemm_abquant", "f4e2m1"}} {
+			for _, check := range []bool{false, true} {
+				b.Run(fmt.Sprintf("%s/%s_%s/check=%v", target, c[0], c[1], check), func(b *testing.B) {
+					testenv.LLVM(b, target)
+					device, err := tilec.OpenEmulator(target, tilec.EmulatorOptions{Check: check})
+					require.NoError(b, err)
+					defer func() { require.NoError(b, device.Close()) }()
+					run := prepare(b, device, c[0], c[1], side, depth)
+					run()
+					start := cpuNanoseconds(b)
+					for b.Loop() {
+						run()
+					}
+					b.ReportMetric(2*side*side*depth*float64(b.N)/float64(cpuNanoseconds(b)-start), "GFLOP/s/core")
+				})
+			}
 		}
+	}
+}
+
+func prepare(b *testing.B, device *tilec.Device, name, operands string, side, depth int) (run func()) {
+	random := rand.New(rand.NewPCG(1, 2))
+	tensor := func(t tilec.Type, least float64, columns int) *tilec.Tensor {
+		values := make([]float32, side*columns)
+		for i := range values {
+			values[i] = float32(least + (3-least)*random.Float64())
+		}
+		made, err := device.FromFloats(t, values, side, columns)
+		require.NoError(b, err)
+		return made
+	}
+	t := map[string]tilec.Type{"f8": device.Info().F8, "f16": tilec.F16, "bf16": tilec.BF16, "i8": tilec.I8, "f4e2m1": tilec.F4E2M1}[operands]
+	args, set := tilec.Args{"a": tensor(t, -3, depth), "b": tensor(t, -3, depth), "c": tensor(tilec.F16, 0, side)}, map[string]string{}
+	switch name {
+	case "gemm_bquant":
+		args["bq"] = tensor(tilec.F32, 1, depth/128)
+	case "gemm_abquant":
+		args["aq"], args["bq"], set["GK"] = tensor(tilec.F8E8M0, 1, depth/32), tensor(tilec.F8E8M0, 1, depth/32), "32"
+	}
+	kernel, err := tilec.Load(name, tilec.Options{Set: set})
+	require.NoError(b, err)
+	return func() {
+		_, err := kernel.Run(b.Context(), device, args)
+		require.NoError(b, err)
 	}
 }

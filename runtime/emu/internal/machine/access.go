@@ -115,6 +115,10 @@ func (w *wave) gather(a *access, rows *simd.Rows) {
 		case size == 16 && holds(w.recent, address, 16):
 			*row = [16]byte(w.recent.Data[address-w.recent.Base:])
 			continue
+		case size == 4 && holds(w.recent, address, 4):
+			*row = [16]byte{}
+			*(*[4]byte)(row[:]) = [4]byte(w.recent.Data[address-w.recent.Base:])
+			continue
 		case inLDS(address):
 			size = w.ldsPart(address, size)
 			memory.Fill(row[:])
@@ -128,7 +132,9 @@ func (w *wave) gather(a *access, rows *simd.Rows) {
 // scatter writes each lane's bytes.
 func (w *wave) scatter(a *access, rows *simd.Rows) {
 	for lane := range lanesOf(a.lanes) {
-		if to := w.bytesAt(a.address[lane], a.size(lane), lane); len(to) == 16 {
+		if offset := int(uint32(a.address[lane])); a.shared && a.bytes == 16 && offset+16 <= len(w.lds) {
+			*(*[16]byte)(w.lds[offset:]) = rows[lane]
+		} else if to := w.bytesAt(a.address[lane], a.size(lane), lane); len(to) == 16 {
 			*(*[16]byte)(to) = rows[lane]
 		} else {
 			copy(to, rows[lane][:])
@@ -195,6 +201,10 @@ func (p *part) unpackNarrow(w *wave, rows *simd.Rows, lanes uint64) {
 
 // pack takes the bytes to store out of the registers.
 func (p *part) pack(w *wave, rows *simd.Rows) {
+	if !p.high && p.register+4 <= len(w.v) {
+		simd.FromRegisters(rows, (*[4]vec)(w.v[p.register:]))
+		return
+	}
 	shift := 16 * bit[uint](p.high)
 	for i := range p.registers() {
 		for lane, word := range &w.v[p.register+i] {

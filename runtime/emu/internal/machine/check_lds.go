@@ -4,16 +4,15 @@ import (
 	"math/bits"
 )
 
-// touch is a way to access memory.
+// touch is a way to change memory.
 type touch uint8
 
 const (
-	reading touch = iota
-	writing
-	updating // atomically
+	writing  touch = iota
+	updating       // atomically
 )
 
-// cell is the recent history of a word or a byte of LDS.
+// cell is the recent history of some bytes of LDS.
 type cell struct {
 	ticket    uint32 // of the last write, in its queue; 0 if there was none
 	writtenBy int32
@@ -23,57 +22,73 @@ type cell struct {
 	writer    uint8
 	queue     queue
 	atomic    bool
-	split     bool // a word whose bytes have cells of their own
+	split     bool // its two halves have cells of their own
 }
 
-// ldsHistory follows LDS by words, and by bytes where an access covers part of a word.
+// widestCell is the level of the cells of 16 bytes.
+const widestCell = 4
+
+// ldsHistory follows LDS in the largest pieces that no access has divided.
 type ldsHistory struct {
-	words, bytes []cell
-	epoch        uint32
+	cells [widestCell + 1][]cell // of 1<<level bytes
+	epoch uint32
 }
 
-func newLDSHistory(bytes int) ldsHistory { return ldsHistory{words: make([]cell, (bytes+3)/4)} }
+func newLDSHistory(bytes int) ldsHistory {
+	return ldsHistory{cells: [...][]cell{widestCell: make([]cell, (bytes+15)/16)}}
+}
 
 func (h *ldsHistory) reset() {
-	clear(h.words)
+	clear(h.cells[widestCell])
 	h.epoch = 1
 }
 
-func (h *ldsHistory) split(word int) {
-	if h.bytes == nil {
-		h.bytes = make([]cell, 4*len(h.words))
+// piece returns the cell that starts at a place and has at most some bytes, and its size.
+func (h *ldsHistory) piece(place, most int) (*cell, int) {
+	for level := widestCell; ; level-- {
+		i, size := place>>level, 1<<level
+		target := &h.cells[level][i]
+		if target.split {
+			continue
+		}
+		if place&(size-1) == 0 && size <= most {
+			return target, size
+		}
+		if h.cells[level-1] == nil {
+			h.cells[level-1] = make([]cell, 2*len(h.cells[level]))
+		}
+		h.cells[level-1][2*i], h.cells[level-1][2*i+1] = *target, *target
+		target.split = true
 	}
-	for b := range 4 {
-		h.bytes[4*word+b] = h.words[word]
-	}
-	h.words[word].split = true
 }
 
-// touchLDS finds races with earlier accesses to some bytes, and records this one. For a
-// write, unchanged says whether some of its bytes hold the new value already.
-func (c *watch) touchLDS(offset, size int, how touch, unchanged func(at, n int) bool) {
+// noteWrite finds races of a write with earlier accesses, and records it.
+func (c *watch) noteWrite(offset int, old, written []byte, how touch) {
+	for at := 0; at < len(old); {
+		target, n := c.audit.history.piece(offset+at, len(old)-at)
+		c.writeCell(target, offset+at, how, how == writing && string(old[at:at+n]) == string(written[at:at+n]))
+		at += n
+	}
+}
+
+// noteRead finds races of a read with earlier writes, and records it.
+func (c *watch) noteRead(offset, size int) {
 	h := &c.audit.history
-	for at, n := 0, 0; at < size; at += n {
-		place := offset + at
-		target := &h.words[place>>2]
-		if n = 4; target.split || place&3 != 0 || size-at < 4 {
-			if !target.split {
-				h.split(place >> 2)
-			}
-			target, n = &h.bytes[place], 1
-		}
-		if how != reading {
-			c.writeCell(target, place, how, how == writing && unchanged(at, n))
-			continue
+	// Once a wave has signalled a barrier, the others may be past it.
+	epoch := h.epoch + bit[uint32](c.signalled)
+	for place, end := offset, offset+size; place < end; {
+		target, n := &h.cells[widestCell][place>>widestCell], 1<<widestCell
+		if target.split || end-place < n || place&(n-1) != 0 {
+			target, n = h.piece(place, end-place)
 		}
 		if !c.sees(target) {
 			c.raceWithWrite(target, place, "reads")
 		}
-		// Once a wave has signalled a barrier, the others may be past it.
-		if epoch := h.epoch + bit[uint32](c.signalled); target.readEpoch < epoch {
+		if target.readEpoch < epoch {
 			target.readEpoch, target.readers, target.readBy = epoch, 0, int32(c.at.index)
 		}
 		target.readers |= 1 << (c.id & 31)
+		place += n
 	}
 }
 

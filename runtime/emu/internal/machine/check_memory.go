@@ -1,6 +1,9 @@
 package machine
 
 import (
+	"encoding/binary"
+	"math"
+
 	"tilec/runtime/emu/internal/memory"
 	"tilec/runtime/emu/internal/simd"
 )
@@ -50,11 +53,11 @@ func (a *audit) start() {
 // read checks each lane's read, and says whether any byte is not to be trusted.
 func (c *watch) read(p *part, a *access, unsure *byteMasks) bool {
 	var all uint16
-	for lane := range lanesOf(a.lanes) {
+	*unsure = byteMasks{}
+	for lane := range lanesOf(c.unproven(a)) {
 		address, size := a.address[lane], a.size(lane)
 		switch {
 		case size == 0:
-			unsure[lane] = 0
 		case inLDS(address):
 			if len(c.at.queues) > 1 {
 				c.queue = ldsOperations
@@ -80,6 +83,36 @@ func (c *watch) read(p *part, a *access, unsure *byteMasks) bool {
 	return all != 0
 }
 
+// unproven checks the usual reads quickly, and returns the lanes that need a closer look.
+func (c *watch) unproven(a *access) (lanes uint64) {
+	if a.shared {
+		doubts := c.audit.ldsDoubts
+		for lane := range lanesOf(a.lanes) {
+			if offset := int(uint32(a.address[lane])); offset+16 <= len(doubts) && noDoubts((*[16]doubt)(doubts[offset:]), a.bytes) {
+				c.noteRead(offset, a.bytes)
+			} else {
+				lanes |= 1 << lane
+			}
+		}
+		return lanes
+	}
+	low, high := uint64(math.MaxUint64), uint64(0)
+	for lane := range lanesOf(a.lanes &^ a.clipped) {
+		low, high = min(low, a.address[lane]), max(high, a.address[lane])
+	}
+	size := int(high-low) + a.bytes
+	if high >= low && holds(c.recent, low, size) && c.recent.AllWritten() && c.audit.inOneRun(c.recent, low, size) {
+		return a.lanes & a.clipped
+	}
+	return a.lanes
+}
+
+// noDoubts says whether the first few of 16 bytes are trusted.
+func noDoubts(doubts *[16]doubt, count int) bool {
+	low, high := binary.LittleEndian.Uint64(doubts[:]), binary.LittleEndian.Uint64(doubts[8:])
+	return low|high == 0 || count <= 8 && low<<((64-8*count)&63) == 0
+}
+
 // strays returns the lanes in which the twin would go elsewhere, or not at all.
 func (c *watch) strays(p *part, a *access) uint64 {
 	if c.cause == trusted || c.firstDoubt(c.at.reads) == trusted {
@@ -98,7 +131,7 @@ func (c *watch) strays(p *part, a *access) uint64 {
 func (c *watch) readLDS(address uint64, size int) (unsure uint16) {
 	inside, offset := c.ldsPart(address, size), int(uint32(address))
 	if inside > 0 {
-		c.touchLDS(offset, inside, reading, nil)
+		c.noteRead(offset, inside)
 		unsure = c.readDoubts(c.audit.ldsDoubts[offset : offset+inside])
 	}
 	if inside < size {
@@ -109,9 +142,6 @@ func (c *watch) readLDS(address uint64, size int) (unsure uint16) {
 }
 
 func (c *watch) readDoubts(doubts []doubt) (unsure uint16) {
-	if len(doubts) == 16 && [16]doubt(doubts) == [16]doubt{} {
-		return 0
-	}
 	var cause doubt
 	for i, d := range doubts {
 		if d != trusted {
@@ -178,121 +208,5 @@ func (c *watch) scalarLoad(to int, loaded []uint32, unsure []uint16) {
 			word ^= 0xff << (8 * b) * bit[uint32](stray || unsure[i]>>b&1 == 1)
 		}
 		c.twin.s[to+i] = word
-	}
-}
-
-// differences finds the bytes that the twin would store otherwise.
-func (c *watch) differences(p *part, a *access, rows *simd.Rows) *byteMasks {
-	unsure := &c.audit.unsure[0]
-	*unsure = byteMasks{}
-	if c.cause == trusted {
-		return unsure
-	}
-	p.pack(c.twin, &c.audit.twinRows)
-	for lane := range lanesOf(a.lanes) {
-		for b := range a.size(lane) {
-			unsure[lane] |= uint16(bit[uint](rows[lane][b] != c.audit.twinRows[lane][b])) << b
-		}
-	}
-	for lane := range lanesOf(c.strays(p, a)) {
-		unsure[lane] = uint16(ones(a.bytes))
-	}
-	return unsure
-}
-
-// store checks a store and does it.
-func (c *watch) store(p *part, a *access, rows *simd.Rows) {
-	if a.shared {
-		c.countBanks(a, true)
-	} else {
-		c.ledger.storing.Lock()
-		defer c.ledger.storing.Unlock()
-	}
-	c.write(a, rows, c.differences(p, a, rows), c.cause, writing)
-	c.scatter(a, rows)
-}
-
-func (c *watch) loadIntoLDS(p *part, from, to *access, rows *simd.Rows) {
-	unsure := &c.audit.unsure[0]
-	c.read(p, from, unsure)
-	c.write(to, rows, unsure, c.audit.latest, writing)
-}
-
-func (c *watch) atomic(op *atomicOp, a *access, rows *simd.Rows) {
-	for lane := range lanesOf(a.lanes) {
-		address, size := a.address[lane], a.size(lane)
-		switch {
-		case size == 0 && c.kernel.arch.Name == "gfx950" && a.records > 1<<31:
-			c.find(DisputedRule, c.at, "an atomic beyond the range of so large a buffer is reported to fault on this hardware")
-		case size == 0, inScratch(address):
-		case inLDS(address):
-			if offset := int(uint32(address)); c.readDoubts(c.audit.ldsDoubts[offset:][:len(c.bytesAt(address, size, lane))]) != 0 {
-				c.blame(c.audit.latest, "is updated by")
-			}
-		case c.block(address, size).Unwritten(address, size) != 0:
-			c.find(UnwrittenRead, c.at, "it updates %#x", address)
-		}
-	}
-	c.audit.ordered = c.audit.ordered || op.result != nil && !a.shared
-	c.write(a, rows, c.differences(&op.operand, a, rows), c.cause, updating)
-}
-
-// write checks each lane's write. Bytes in doubt may pass through LDS and scratch, but not leave.
-func (c *watch) write(a *access, rows *simd.Rows, unsure *byteMasks, cause doubt, how touch) {
-	if a.disputed != 0 {
-		c.find(DisputedRule, c.at, "it is in range only if the scalar offset is left out of the check")
-	}
-	for lane := range lanesOf(a.lanes) {
-		address, size := a.address[lane], a.size(lane)
-		old, offset := c.bytesAt(address, size, lane), int(uint32(address))
-		switch {
-		case inLDS(address):
-			c.touchLDS(offset, size, how, func(at, n int) bool { return string(old[at:at+n]) == string(rows[lane][at:at+n]) })
-			markDoubts(c.audit.ldsDoubts[offset:][:size], unsure[lane], cause)
-		case inScratch(address):
-			markDoubts(c.scratchDoubts[c.scratchOffset(address, size, lane):][:size], unsure[lane], cause)
-		default:
-			if unsure[lane] != 0 {
-				c.blame(cause, "reaches memory through")
-			}
-			if size > 0 {
-				c.writeGlobal(address, size, how)
-			}
-		}
-	}
-}
-
-func markDoubts(doubts []doubt, unsure uint16, cause doubt) {
-	clear(doubts)
-	for b := range lanesOf(uint64(unsure)) {
-		doubts[b] = cause
-	}
-}
-
-// ownerPage holds one more than the number of the workgroup that stored each byte.
-type ownerPage [1024]uint32
-
-func (c *watch) writeGlobal(address uint64, size int, how touch) {
-	block := c.block(address, size)
-	block.MarkWritten(address, size)
-	if c.audit.outside(block, address, size, true) != 0 {
-		c.find(OutsideTensor, c.at, "it writes %d bytes at %s", size, c.audit.describe(address))
-	}
-	if how == updating {
-		return
-	}
-	const pageBytes = uint64(len(ownerPage{}))
-	var page *ownerPage
-	for at, me := address, uint32(c.number+1); at < address+uint64(size); at++ {
-		if page == nil || at%pageBytes == 0 {
-			if page = c.ledger.owners[at/pageBytes]; page == nil {
-				page = new(ownerPage)
-				c.ledger.owners[at/pageBytes] = page
-			}
-		}
-		if owner := page[at%pageBytes]; owner != 0 && owner != me && !c.audit.ordered {
-			c.find(StoreConflict, c.at, "workgroup %d has stored to %s too", owner-1, c.audit.describe(at))
-		}
-		page[at%pageBytes] = me
 	}
 }

@@ -79,10 +79,7 @@ func (e *extent) ahead(bit int64) int64 {
 // outside returns a bit for each byte that is in none of its allocation's tensors. An
 // allocation without tensors, such as a workspace, is free to use.
 func (a *audit) outside(block *memory.Block, address uint64, size int, write bool) uint16 {
-	if block != a.lastBlock {
-		a.lastBlock, a.inBlock = block, a.ledger.tensors[block]
-	}
-	if len(a.inBlock) == 0 {
+	if len(a.tensorsIn(block)) == 0 {
 		return 0
 	}
 	outside := uint16(ones(size))
@@ -101,6 +98,19 @@ func (a *audit) outside(block *memory.Block, address uint64, size int, write boo
 		}
 	}
 	return outside
+}
+
+// inOneRun says whether all of some bytes may be read, if that is plain to see.
+func (a *audit) inOneRun(block *memory.Block, address uint64, size int) bool {
+	tensors := a.tensorsIn(block)
+	return len(tensors) == 0 || slices.ContainsFunc(tensors, func(e *extent) bool { return e.ahead(8*int64(address-e.Address)) >= 8*int64(size) })
+}
+
+func (a *audit) tensorsIn(block *memory.Block) []*extent {
+	if block != a.lastBlock {
+		a.lastBlock, a.inBlock = block, a.ledger.tensors[block]
+	}
+	return a.inBlock
 }
 
 // describe gives an address by the nearest tensor that starts before it in lastBlock.

@@ -12,7 +12,7 @@ import (
 // trusted. The twin runs only the instructions that touch a register in which the two differ.
 
 // doubt names the read that a difference comes from, as an index into audit.origins.
-type doubt uint8
+type doubt = uint8
 
 const (
 	trusted      doubt = iota

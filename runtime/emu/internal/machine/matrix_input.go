@@ -18,6 +18,8 @@ type element struct {
 // flat views planes as one run of numbers.
 func flat(planes []simd.Plane) []float32 { return unsafe.Slice(&planes[0][0], 64*len(planes)) }
 
+func bitsOf(plane *simd.Plane) *vec { return (*vec)(unsafe.Pointer(plane)) }
+
 // tabulated decodes elements of any width, even across registers, through a table.
 func tabulated(bits int, values []float32) element {
 	mask := uint64(len(values) - 1)
@@ -73,12 +75,10 @@ func integerElement(t integer) element {
 
 // truncated decodes elements that are the leading bits of an f32, keeping some of them.
 func truncated(bits int, keep uint32) element {
+	fields := [2]simd.Field{{Up: uint32(32 - bits), Keep: keep}, {Keep: keep}}
 	return element{bits, func(to []simd.Plane, from []vec) {
 		for i := range to {
-			shift, plane := 32-bits-i*bits%32, &to[i]
-			for lane, word := range &from[i*bits/32] {
-				plane[lane] = math.Float32frombits(word << (shift & 31) & keep)
-			}
+			simd.Extract(bitsOf(&to[i]), &from[i*bits/32], &fields[i*bits%32/16])
 		}
 	}}
 }
@@ -91,11 +91,8 @@ func (d *decoder) flushing(e element, leastNormal float32) element {
 	least := math.Float32bits(leastNormal)
 	return element{e.bits, func(to []simd.Plane, from []vec) {
 		e.decode(to, from)
-		values := flat(to)
-		for i, x := range values {
-			if bits := math.Float32bits(x); bits&^(1<<31) < least {
-				values[i] = math.Float32frombits(bits & (1 << 31))
-			}
+		for i := range to {
+			simd.Flush(bitsOf(&to[i]), least)
 		}
 	}}
 }

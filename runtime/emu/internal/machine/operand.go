@@ -193,12 +193,10 @@ func (s source) field(slot int, shift uint, keep, flip uint32) source {
 	if shift == 0 && keep == math.MaxUint32 && flip == 0 {
 		return s
 	}
+	field := &simd.Field{Down: uint32(shift), Keep: keep, Flip: flip}
 	return func(w *wave) *vec {
-		from, to := s(w), &w.temp[slot]
-		for i, x := range from {
-			to[i] = x>>(shift&31)&keep ^ flip
-		}
-		return to
+		simd.Extract(&w.temp[slot], s(w), field)
+		return &w.temp[slot]
 	}
 }
 

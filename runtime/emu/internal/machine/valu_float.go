@@ -46,6 +46,12 @@ func median(a, b, c float64) float64 {
 	if math.IsNaN(a) || math.IsNaN(b) || math.IsNaN(c) {
 		return minimumNumber(minimumNumber(a, b), c)
 	}
+	if a > b {
+		a, b = b, a
+	}
+	if a < c && c < b {
+		return c
+	}
 	return max(min(a, b), min(max(a, b), c))
 }
 

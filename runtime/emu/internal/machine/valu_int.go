@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"math/bits"
+
+	"tilec/runtime/emu/internal/simd"
 )
 
 // integer is a width and a signedness.
@@ -71,6 +73,31 @@ func init() {
 	addBitFields()
 	addCarries()
 	addWideIntegers()
+	useHostVectors()
+}
+
+// useHostVectors defines the commonest operations by one loop, or by two of which the second
+// takes the first's result and the third source.
+func useHostVectors() {
+	type loop = func(d, a, b *vec)
+	swapped := func(f loop) loop { return func(d, a, b *vec) { f(d, b, a) } }
+	for name, loops := range map[string][]loop{
+		"v_add_u32": {simd.Sum}, "v_and_b32": {simd.And}, "v_or_b32": {simd.Or}, "v_xor_b32": {simd.Xor},
+		"v_lshlrev_b32": {simd.ShiftLeft}, "v_lshrrev_b32": {simd.ShiftRight},
+		"v_add3_u32": {simd.Sum, simd.Sum}, "v_or3_b32": {simd.Or, simd.Or}, "v_and_or_b32": {simd.And, simd.Or},
+		"v_lshl_add_u32": {swapped(simd.ShiftLeft), simd.Sum}, "v_lshl_or_b32": {swapped(simd.ShiftLeft), simd.Or},
+		"v_add_lshl_u32": {simd.Sum, swapped(simd.ShiftLeft)},
+	} {
+		op := vop{dst: b32, src: kinds(b32, 1+len(loops)), saturated: vectorOps[name].saturated}
+		op.run = func(x *frame) { loops[0](x.dst, x.src[0], x.src[1]) }
+		if len(loops) == 2 {
+			op.run = func(x *frame) {
+				loops[0](x.dstHigh, x.src[0], x.src[1])
+				loops[1](x.dst, x.dstHigh, x.src[2])
+			}
+		}
+		vectorOps[name] = op
+	}
 }
 
 func multiplyAdd(a, b, c int64) int64 { return a*b + c }
@@ -143,12 +170,6 @@ func addBitFields() {
 	add := func(name string, count int, f func(a, b, c uint32) uint32) {
 		vectorOps[name] = words(b32, kinds(b32, count), f)
 	}
-	add("v_add3_u32", 3, func(a, b, c uint32) uint32 { return a + b + c })
-	add("v_lshl_add_u32", 3, func(a, b, c uint32) uint32 { return a<<(b&31) + c })
-	add("v_add_lshl_u32", 3, func(a, b, c uint32) uint32 { return (a + b) << (c & 31) })
-	add("v_lshl_or_b32", 3, func(a, b, c uint32) uint32 { return a<<(b&31) | c })
-	add("v_and_or_b32", 3, func(a, b, c uint32) uint32 { return a&b | c })
-	add("v_or3_b32", 3, func(a, b, c uint32) uint32 { return a | b | c })
 	add("v_xor3_b32", 3, func(a, b, c uint32) uint32 { return a ^ b ^ c })
 	add("v_xad_u32", 3, func(a, b, c uint32) uint32 { return (a ^ b) + c })
 	add("v_bfi_b32", 3, func(a, b, c uint32) uint32 { return a&b | ^a&c })

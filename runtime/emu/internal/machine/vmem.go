@@ -17,9 +17,11 @@ func (d *decoder) storeQueue() queue {
 	return vectorStores
 }
 
+var halves = strings.NewReplacer("d16_hi", "", "d16", "")
+
 // parseDatum reads the end of a mnemonic, such as "ubyte_d16_hi" or "d16_hi_u8".
 func parseDatum(suffix string) (datum, bool) {
-	t, ok := data[strings.Trim(strings.NewReplacer("d16_hi", "", "d16", "").Replace(suffix), "_")]
+	t, ok := data[strings.Trim(halves.Replace(suffix), "_")]
 	t.half, t.high = strings.Contains(suffix, "d16"), strings.Contains(suffix, "d16_hi")
 	return t, ok
 }

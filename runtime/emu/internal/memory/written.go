@@ -18,6 +18,9 @@ func (b *Block) MarkWritten(address uint64, bytes int) {
 	}
 }
 
+// AllWritten says whether the block is known to have no undefined byte.
+func (b *Block) AllWritten() bool { return b.whole.Load() }
+
 // Unwritten returns a bit for each of up to 16 bytes, set if nothing has written it.
 func (b *Block) Unwritten(address uint64, bytes int) uint16 {
 	if b.whole.Load() || bytes == 0 {

@@ -10,7 +10,8 @@ func init() {
 		return
 	}
 	FMA, Add, Mul, AddInteger, Splat = fmaAVX2, addAVX2, mulAVX2, addIntegerAVX2, splatAVX2
-	Product, ToRegisters = productAVX2, toRegistersAVX2
+	Sum, And, Or, Xor, ShiftLeft, ShiftRight = sumAVX2, andAVX2, orAVX2, xorAVX2, shiftLeftAVX2, shiftRightAVX2
+	Product, ToRegisters, FromRegisters, Extract, Flush = productAVX2, toRegistersAVX2, fromRegistersAVX2, fieldAVX2, flushAVX2
 	Halves, Bytes, SignedBytes = halvesAVX2, bytesAVX2, signedBytesAVX2
 }
 
@@ -27,6 +28,15 @@ func fmaAVX2(d, a, b, c *Vec)
 func addAVX2(d, a, b *Vec)
 func mulAVX2(d, a, b *Vec)
 func addIntegerAVX2(d, a, b *Vec)
+func sumAVX2(d, a, b *Vec)
+func andAVX2(d, a, b *Vec)
+func orAVX2(d, a, b *Vec)
+func xorAVX2(d, a, b *Vec)
+func shiftLeftAVX2(d, a, b *Vec)
+func shiftRightAVX2(d, a, b *Vec)
+func fieldAVX2(d, from *Vec, f *Field)
+func flushAVX2(d *Vec, least uint32)
+func fromRegistersAVX2(rows *Rows, from *[4]Vec)
 func splatAVX2(d *Vec, x uint32)
 func product16AVX2(d, seed *Vec, a, b *float32, depth int)
 func product32AVX2(d, seed *Vec, a, b *float32, depth int)

@@ -24,38 +24,56 @@ loop:
 	VMOVUPS     Y1, (DI)(AX*1)
 	NEXT(loop)
 
-TEXT ·addAVX2(SB), NOSPLIT, $0-24
-	MOVQ d+0(FP), DI
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DX
-	XORQ AX, AX
-loop:
-	VMOVUPS (SI)(AX*1), Y0
-	VADDPS  (DX)(AX*1), Y0, Y0
-	VMOVUPS Y0, (DI)(AX*1)
+// EACH is the body of d = f(a, b), where f takes a in Y0 and b in Y1 and leaves its result in Y0.
+#define EACH(f) \
+	MOVQ d+0(FP), DI; \
+	MOVQ a+8(FP), SI; \
+	MOVQ b+16(FP), DX; \
+	XORQ AX, AX; \
+loop: \
+	VMOVDQU (SI)(AX*1), Y0; \
+	VMOVDQU (DX)(AX*1), Y1; \
+	f; \
+	VMOVDQU Y0, (DI)(AX*1); \
 	NEXT(loop)
+
+#define PLAIN(op) op Y1, Y0, Y0
+
+#define SHIFT(op) \
+	VPSLLD $27, Y0, Y0; \
+	VPSRLD $27, Y0, Y0; \
+	op     Y0, Y1, Y0
+
+#define WHOLE_SUM \
+	VCVTTPS2DQ Y0, Y0; \
+	VPADDD     Y1, Y0, Y0
+
+TEXT ·addAVX2(SB), NOSPLIT, $0-24
+	EACH(PLAIN(VADDPS))
 
 TEXT ·mulAVX2(SB), NOSPLIT, $0-24
-	MOVQ d+0(FP), DI
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DX
-	XORQ AX, AX
-loop:
-	VMOVUPS (SI)(AX*1), Y0
-	VMULPS  (DX)(AX*1), Y0, Y0
-	VMOVUPS Y0, (DI)(AX*1)
-	NEXT(loop)
+	EACH(PLAIN(VMULPS))
 
 TEXT ·addIntegerAVX2(SB), NOSPLIT, $0-24
-	MOVQ d+0(FP), DI
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DX
-	XORQ AX, AX
-loop:
-	VCVTTPS2DQ (SI)(AX*1), Y0
-	VPADDD     (DX)(AX*1), Y0, Y0
-	VMOVDQU    Y0, (DI)(AX*1)
-	NEXT(loop)
+	EACH(WHOLE_SUM)
+
+TEXT ·sumAVX2(SB), NOSPLIT, $0-24
+	EACH(PLAIN(VPADDD))
+
+TEXT ·andAVX2(SB), NOSPLIT, $0-24
+	EACH(PLAIN(VPAND))
+
+TEXT ·orAVX2(SB), NOSPLIT, $0-24
+	EACH(PLAIN(VPOR))
+
+TEXT ·xorAVX2(SB), NOSPLIT, $0-24
+	EACH(PLAIN(VPXOR))
+
+TEXT ·shiftLeftAVX2(SB), NOSPLIT, $0-24
+	EACH(SHIFT(VPSLLVD))
+
+TEXT ·shiftRightAVX2(SB), NOSPLIT, $0-24
+	EACH(SHIFT(VPSRLVD))
 
 TEXT ·splatAVX2(SB), NOSPLIT, $0-12
 	MOVQ         d+0(FP), DI
@@ -141,6 +159,17 @@ loop:
 	VZEROUPPER
 	RET
 
+// TRANSPOSE turns the 4 x 4 words in each half of Y0 to Y3.
+#define TRANSPOSE \
+	VPUNPCKLDQ  Y1, Y0, Y4; \
+	VPUNPCKHDQ  Y1, Y0, Y5; \
+	VPUNPCKLDQ  Y3, Y2, Y6; \
+	VPUNPCKHDQ  Y3, Y2, Y7; \
+	VPUNPCKLQDQ Y6, Y4, Y0; \
+	VPUNPCKHQDQ Y6, Y4, Y1; \
+	VPUNPCKLQDQ Y7, Y5, Y2; \
+	VPUNPCKHQDQ Y7, Y5, Y3
+
 TEXT ·toRegistersAVX2(SB), NOSPLIT, $0-16
 	MOVQ d+0(FP), DI
 	MOVQ rows+8(FP), SI
@@ -154,18 +183,65 @@ loop:
 	VINSERTI128 $1, 80(SI)(AX*4), Y1, Y1
 	VINSERTI128 $1, 96(SI)(AX*4), Y2, Y2
 	VINSERTI128 $1, 112(SI)(AX*4), Y3, Y3
-	VPUNPCKLDQ  Y1, Y0, Y4
-	VPUNPCKHDQ  Y1, Y0, Y5
-	VPUNPCKLDQ  Y3, Y2, Y6
-	VPUNPCKHDQ  Y3, Y2, Y7
-	VPUNPCKLQDQ Y6, Y4, Y0
-	VPUNPCKHQDQ Y6, Y4, Y1
-	VPUNPCKLQDQ Y7, Y5, Y2
-	VPUNPCKHQDQ Y7, Y5, Y3
+	TRANSPOSE
 	VMOVDQU     Y0, 0(DI)(AX*1)
 	VMOVDQU     Y1, 256(DI)(AX*1)
 	VMOVDQU     Y2, 512(DI)(AX*1)
 	VMOVDQU     Y3, 768(DI)(AX*1)
+	NEXT(loop)
+
+TEXT ·fromRegistersAVX2(SB), NOSPLIT, $0-16
+	MOVQ rows+0(FP), DI
+	MOVQ from+8(FP), SI
+	XORQ AX, AX
+loop:
+	VMOVDQU      0(SI)(AX*1), Y0
+	VMOVDQU      256(SI)(AX*1), Y1
+	VMOVDQU      512(SI)(AX*1), Y2
+	VMOVDQU      768(SI)(AX*1), Y3
+	TRANSPOSE
+	VMOVDQU      X0, 0(DI)(AX*4)
+	VMOVDQU      X1, 16(DI)(AX*4)
+	VMOVDQU      X2, 32(DI)(AX*4)
+	VMOVDQU      X3, 48(DI)(AX*4)
+	VEXTRACTI128 $1, Y0, 64(DI)(AX*4)
+	VEXTRACTI128 $1, Y1, 80(DI)(AX*4)
+	VEXTRACTI128 $1, Y2, 96(DI)(AX*4)
+	VEXTRACTI128 $1, Y3, 112(DI)(AX*4)
+	NEXT(loop)
+
+TEXT ·fieldAVX2(SB), NOSPLIT, $0-24
+	MOVQ         d+0(FP), DI
+	MOVQ         from+8(FP), SI
+	MOVQ         f+16(FP), DX
+	VPBROADCASTD Field_Up(DX), Y1
+	VPBROADCASTD Field_Down(DX), Y2
+	VPBROADCASTD Field_Keep(DX), Y3
+	VPBROADCASTD Field_Flip(DX), Y4
+	XORQ         AX, AX
+loop:
+	VMOVDQU (SI)(AX*1), Y0
+	VPSLLVD Y1, Y0, Y0
+	VPSRLVD Y2, Y0, Y0
+	VPAND   Y3, Y0, Y0
+	VPXOR   Y4, Y0, Y0
+	VMOVDQU Y0, (DI)(AX*1)
+	NEXT(loop)
+
+TEXT ·flushAVX2(SB), NOSPLIT, $0-12
+	MOVQ         d+0(FP), DI
+	MOVL         least+8(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	XORQ         AX, AX
+loop:
+	VMOVDQU  (DI)(AX*1), Y0
+	VPSLLD   $1, Y0, Y2
+	VPSRLD   $1, Y2, Y2
+	VPCMPGTD Y2, Y1, Y3
+	VPAND    Y2, Y3, Y3
+	VPXOR    Y3, Y0, Y0
+	VMOVDQU  Y0, (DI)(AX*1)
 	NEXT(loop)
 
 TEXT ·halvesAVX2(SB), NOSPLIT, $0-16

@@ -2,7 +2,10 @@
 // portable Go elsewhere. Both give the same bits, but for the payloads of NaNs.
 package simd
 
-import "math"
+import (
+	"encoding/binary"
+	"math"
+)
 
 // Vec is a vector register: a word for each lane.
 type Vec [64]uint32
@@ -82,6 +85,39 @@ func toRegistersGo(d *[4]Vec, rows *Rows) {
 	}
 }
 
+func fromRegistersGo(rows *Rows, from *[4]Vec) {
+	for r := range from {
+		for lane, word := range &from[r] {
+			binary.LittleEndian.PutUint32(rows[lane][4*r:], word)
+		}
+	}
+}
+
+// Field shifts a word up and then down, and then clears and flips bits.
+type Field struct{ Up, Down, Keep, Flip uint32 }
+
+func extractGo(d, from *Vec, f *Field) {
+	for i, x := range from {
+		d[i] = x<<f.Up>>f.Down&f.Keep ^ f.Flip
+	}
+}
+
+func flushGo(d *Vec, least uint32) {
+	for i, x := range d {
+		if x&^(1<<31) < least {
+			d[i] = x & (1 << 31)
+		}
+	}
+}
+
+func each(f func(a, b uint32) uint32) func(d, a, b *Vec) {
+	return func(d, a, b *Vec) {
+		for i := range d {
+			d[i] = f(a[i], b[i])
+		}
+	}
+}
+
 // The loops, which init replaces where the host has faster ones.
 var (
 	// FMA sets d = a*b + c in f32, rounded once.
@@ -99,12 +135,28 @@ var (
 	Product = productGo
 	// ToRegisters spreads each lane's 16 bytes over four registers.
 	ToRegisters = toRegistersGo
+	// FromRegisters undoes ToRegisters.
+	FromRegisters = fromRegistersGo
+	// Extract takes a field out of every word.
+	Extract = extractGo
+	// Flush turns the f32 below a magnitude, given by its bits, into zeros of their sign.
+	Flush = flushGo
 	// Halves decodes the two f16 of every lane. It is nil where a table is as fast.
 	Halves func(d *[2]Plane, from *Vec)
 	// Bytes decodes the four 8-bit floats of every lane, and is nil likewise.
 	Bytes func(d *[4]Plane, from *Vec, format *ByteFormat)
 	// SignedBytes decodes the four i8 of every lane, and is nil likewise.
 	SignedBytes func(d *[4]Plane, from *Vec)
+)
+
+// Integer loops, which init may replace too. Shifts take their count first.
+var (
+	Sum        = each(func(a, b uint32) uint32 { return a + b })
+	And        = each(func(a, b uint32) uint32 { return a & b })
+	Or         = each(func(a, b uint32) uint32 { return a | b })
+	Xor        = each(func(a, b uint32) uint32 { return a ^ b })
+	ShiftLeft  = each(func(a, b uint32) uint32 { return b << (a & 31) })
+	ShiftRight = each(func(a, b uint32) uint32 { return b >> (a & 31) })
 )
 
 // ByteFormat describes an 8-bit float without infinities, moved to the top of a word.

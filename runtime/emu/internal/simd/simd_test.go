@@ -30,7 +30,7 @@ func TestPortableLoopsAgreeWithTheHosts(t *testing.T) {
 	for i := range 1024 {
 		rows[i/16][i%16] = byte(random.Uint32())
 	}
-	var got, want [10]Vec
+	var got, want [12]Vec
 	FMA(&got[0], a, b, c)
 	fmaGo(&want[0], a, b, c)
 	Add(&got[1], a, b)
@@ -43,9 +43,35 @@ func TestPortableLoopsAgreeWithTheHosts(t *testing.T) {
 		Product(&got[4+i], c, numbers[3:], numbers, width, 8)
 		productGo(&want[4+i], c, numbers[3:], numbers, width, 8)
 	}
+	field := &Field{Up: 3, Down: 9, Keep: 0xff0ff, Flip: 0x8001}
+	Extract(&got[10], a, field)
+	extractGo(&want[10], a, field)
+	got[11], want[11] = *a, *a
+	Flush(&got[11], a[5]&^(1<<31))
+	flushGo(&want[11], a[5]&^(1<<31))
 	ToRegisters((*[4]Vec)(got[6:]), &rows)
 	toRegistersGo((*[4]Vec)(want[6:]), &rows)
 	require.Equal(t, want, got)
+	for _, back := range []func(*Rows, *[4]Vec){FromRegisters, fromRegistersGo} {
+		var again Rows
+		back(&again, (*[4]Vec)(got[6:]))
+		require.Equal(t, rows, again)
+	}
+}
+
+func TestIntegerLoops(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	a, b := randomVec(random), randomVec(random)
+	var got [6]Vec
+	for i, loop := range []func(d, a, b *Vec){Sum, And, Or, Xor, ShiftLeft, ShiftRight} {
+		loop(&got[i], a, b)
+	}
+	for lane, x := range a {
+		y := b[lane]
+		for i, want := range []uint32{x + y, x & y, x | y, x ^ y, y << (x % 32), y >> (x % 32)} {
+			require.Equal(t, want, got[i][lane], "loop %d", i)
+		}
+	}
 }
 
 func TestPortableFMARoundsOnce(t *testing.T) {
