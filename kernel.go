@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -65,7 +64,7 @@ func Load(name string, options Options) (*Kernel, error) {
 	if filepath.Ext(filename) != ".json" {
 		return Parse(filename, text, options)
 	}
-	k, err := loadObject(text, options, func(file string) ([]byte, error) { return os.ReadFile(filepath.Join(filepath.Dir(filename), file)) })
+	k, err := loadObject(text, options, func(file string) ([]byte, error) { return jit.ReadFile(filepath.Join(filepath.Dir(filename), file)) })
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", filename, err)
 	}
@@ -80,7 +79,7 @@ func ReadSource(name string) (filename string, text []byte, err error) {
 	if extension := filepath.Ext(name); extension == ".hsaco" || extension == ".ptx" {
 		name = strings.TrimSuffix(name, extension) + ".json"
 	}
-	text, err = os.ReadFile(name)
+	text, err = jit.ReadFile(name)
 	if !errors.Is(err, fs.ErrNotExist) || filepath.Ext(name) != "" {
 		return name, text, err
 	}

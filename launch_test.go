@@ -190,3 +190,23 @@ func TestDamagedManifestsAreRefused(t *testing.T) {
 		assert.ErrorContains(t, err, c.want)
 	}
 }
+
+// FuzzManifest holds any manifest to this: it is refused, or it launches, and nothing panics.
+func FuzzManifest(f *testing.F) {
+	f.Add(fakeManifest(false, alignedVariant, smallVariant))
+	f.Add(fakeManifest(true, groupedVariant))
+	f.Fuzz(func(t *testing.T, manifest []byte) {
+		k, err := LoadObject(manifest, nil, Options{})
+		if err != nil {
+			return
+		}
+		d, _ := openFake(t)
+		args := scaleArgs(d, 130)
+		if plan, err := k.Plan(d, args); err == nil && plan.Workspace < 1<<20 {
+			if call, err := k.Bind(t.Context(), d, args); err == nil {
+				_ = call.Launch(t.Context(), d.Stream())
+				assert.NoError(t, call.Close())
+			}
+		}
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -40,8 +41,22 @@ func TestEveryTripCount(t *testing.T) {
 func TestOneBufferHasItsBarriers(t *testing.T) {
 	t.Parallel()
 	r := open(t, emulator, tilec.EmulatorOptions{Check: true})
-	k := r.load("gemm", "block.m=64 block.n=64 block.k=32 warps.m=2 warps.n=2 buffers=1 split.k=1")
-	r.multiplies(k, r.tensor(tilec.F16, r.small, 64, 256), r.tensor(tilec.F16, r.small, 64, 256))
+	k, args := r.load("gemm", "TC=f32 block=m:64,n:64,k:32 warps=m:2,n:2 buffers=1 prefetch=1 split.k=1 pad=()"), r.gemmGroup(64, 64, 256)
+	r.multiplies(k, args["a"].(*tilec.Tensor), args["b"].(*tilec.Tensor))
+
+	// Each barrier is needed, the back edge's among them: without it, the emulator sees a race.
+	const barrier, nop = "\x00\x00\x8a\xbf", "\x00\x00\x80\xbf"
+	object := ok(k.Build(t.Context(), tilec.BuildOptions{Sizes: map[string]int{"M": 64, "N": 64, "K": 256}}))(r)
+	parts := strings.Split(string(object.Code), barrier)
+	require.GreaterOrEqual(t, len(parts)-1, 2)
+	for i := 1; i < len(parts); i++ {
+		code := strings.Join(parts[:i], barrier) + nop + strings.Join(parts[i:], barrier)
+		manifest := bytes.Replace(object.Manifest, []byte(runtime.Digest(object.Code)), []byte(runtime.Digest([]byte(code))), 1)
+		r := open(t, emulator, tilec.EmulatorOptions{Check: true})
+		_, err := ok(tilec.LoadObject(manifest, []byte(code), tilec.Options{}))(r).Run(t.Context(), r.device, r.gemmGroup(64, 64, 256))
+		require.ErrorContains(t, err, "race")
+		assert.ErrorContains(t, err, "gemm.tile:")
+	}
 }
 
 func (r rig) splitProblem() (*tilec.Kernel, tilec.Args) {
@@ -126,6 +141,10 @@ func TestEveryMTakesAHandfulOfVariants(t *testing.T) {
 		built := ok(tilec.LoadObject(object.Manifest, object.Code, tilec.Options{}))(r)
 		jit, ahead := map[string]bool{}, map[string]bool{}
 		for rows := 1; rows <= 4096; rows++ {
+			// Planning takes milliseconds, and only sizes near a multiple of 64 end a class.
+			if rows > 64 && (rows+1)%64 > 2 {
+				continue
+			}
 			args := r.phantom(k, rows, 5120, 5120)
 			jit[ok(k.Plan(r.device, args))(r).Variant] = true
 			ahead[ok(built.Plan(r.device, args))(r).Variant] = true

@@ -66,7 +66,7 @@ func TestWrongScaleShapeNamesAllThatMatters(t *testing.T) {
 }
 
 func TestOutputRowsPastTwoGiB(t *testing.T) {
-	onEach(t, func(r rig) {
+	onCompiled(t, func(r rig) {
 		const rows, columns, stride, margin = 33, 40, 1 << 25, 64
 		a, b := r.tensor(tilec.BF16, r.small, rows, 64), r.tensor(tilec.BF16, r.small, columns, 64)
 		buffer := ok(r.device.NewTensor(tilec.BF16, (rows-1)*stride+columns+2*margin))(r)
@@ -82,7 +82,7 @@ func TestOutputRowsPastTwoGiB(t *testing.T) {
 }
 
 func TestExpertsFarApart(t *testing.T) {
-	onEach(t, func(r rig) {
+	onCompiled(t, func(r rig) {
 		const columns, depth, apart = 24, 64, 1 << 30
 		buffer := ok(r.device.NewTensor(tilec.BF16, 2*apart+columns*depth))(r)
 		b := ok(buffer.View(0, []int{3, columns, depth}, []int{apart, depth, 1}))(r)

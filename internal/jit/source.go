@@ -6,7 +6,6 @@ package jit
 import (
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -49,7 +48,7 @@ type Source struct {
 // ParseFile parses a file and its imports, which come from the stdlib or from read.
 func ParseFile(name string, text []byte, read func(name string) ([]byte, error)) (*dsl.File, error) {
 	if read == nil {
-		read = os.ReadFile
+		read = ReadFile
 	}
 	return dsl.ParseWithImports(name, text, func(from, path string) (dsl.Source, error) {
 		if text, ok := stdlib.Library(path); ok {

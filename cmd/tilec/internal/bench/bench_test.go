@@ -64,9 +64,9 @@ func parse(args ...string) (*Command, error) {
 	return &c, err
 }
 
-// bench runs the command on the interpreter.
+// bench runs the command on the interpreter, unless another device is named.
 func bench(t *testing.T, args ...string) (string, error) {
-	c, err := parse(append(args, "--device", "interp")...)
+	c, err := parse(append([]string{"--device", "interp"}, args...)...)
 	if err != nil {
 		return "", err
 	}

@@ -1,0 +1,141 @@
+package tilec
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tilec/internal/hostdev"
+	"tilec/internal/testenv"
+	"tilec/runtime"
+	"tilec/stdlib"
+)
+
+// card passes for a GPU of some model, for which launches can be planned.
+type card struct {
+	*hostdev.Device
+	model string
+}
+
+func (c card) Info() runtime.Info {
+	return runtime.Info{Name: "hip:0", Model: c.model, Target: DefaultTarget, Units: 304}
+}
+
+type tuningRig struct {
+	*testing.T
+	device *Device
+	path   string
+}
+
+func newTuningRig(t *testing.T) tuningRig {
+	path := filepath.Join(t.TempDir(), "tuning.json")
+	t.Setenv("TILEC_TUNING", path)
+	t.Setenv("TILEC_CACHE", t.TempDir())
+	return tuningRig{t, must(newDevice(card{hostdev.New(DefaultTarget), "Card A"})), path}
+}
+
+const wide = `
+schedule wide of gemm when M > 16 {
+    block = (m: 32 | 64 | 1024, n: 64, k: 32)
+    prefetch = 1 | 2
+    pad = (m, n) 
+}`
+
+func (r tuningRig) gemm(schedule string, options Options) *Kernel {
+	source, _ := stdlib.Source("gemm")
+	return must(Parse("gemm.tile", []byte(string(source)+schedule), options))
+}
+
+func (r tuningRig) args(rows, depth int) Args {
+	return Args{"a": must(r.device.NewTensor(F16, rows, depth)), "b": must(r.device.NewTensor(F16, 64, depth))}
+}
+
+// store makes the last candidate the winner.
+func (r tuningRig) store(k *Kernel, args Args) Candidate {
+	candidates := must(k.Candidates(r.device, 4, args))
+	require.Greater(r, len(candidates), 1)
+	winner := candidates[len(candidates)-1]
+	require.Equal(r, r.path, must(winner.Store(time.Millisecond)))
+	return winner
+}
+
+func TestCandidatesAreTheAlternativesThatFit(t *testing.T) {
+	r := newTuningRig(t)
+	k, args := r.gemm(wide, Options{}), r.args(100, 128)
+	candidates := must(k.Candidates(r.device, 1, args))
+	require.Len(t, candidates, 4, "a block of 1024 does not fit in LDS")
+	assert.Equal(t, must(k.Plan(r.device, args)).Variant, candidates[0].Variant)
+	for i, want := range []string{"32x64x32.*_p1_", "32x64x32.*_p2_", "64x64x32.*_p1_", "64x64x32.*_p2_"} {
+		assert.Regexp(t, want, must(candidates[i].Kernel.Plan(r.device, args)).Variant)
+	}
+	assert.Len(t, must(r.gemm(wide, Options{Set: map[string]string{"prefetch": "3"}}).Candidates(r.device, 1, args)), 2)
+
+	printed := candidates[3].Schedule()
+	assert.Equal(t, `schedule tuned of gemm for gfx942 when M > 16 && (M > 64 && M <= 128 && K > 64 && K <= 128 && N > 32 && N <= 64) {
+    block    = (m: 64, n: 64, k: 32)
+    prefetch = 2
+    pad      = (m, n)
+}
+`, printed)
+	assert.Equal(t, candidates[3].Variant, must(r.gemm(printed, Options{}).Plan(r.device, args)).Variant)
+}
+
+func TestAWinnerServesItsClassAlone(t *testing.T) {
+	r := newTuningRig(t)
+	winner := r.store(r.gemm(wide, Options{}), r.args(100, 128))
+	k := r.gemm("// a comment changes nothing\n"+wide, Options{})
+	assert.Equal(t, Plan{Variant: winner.Variant, Schedule: "wide", Tuned: true}, must(k.Plan(r.device, r.args(65, 96))))
+
+	columns := r.args(128, 128)
+	columns["b"] = must(columns["b"].(*Tensor).Copy(ColumnMajor))
+	other := tuningRig{t, must(newDevice(card{hostdev.New(DefaultTarget), "Card B"})), r.path}
+	for why, plan := range map[string]Plan{
+		"smaller":          must(k.Plan(r.device, r.args(64, 128))),
+		"larger":           must(k.Plan(r.device, r.args(129, 128))),
+		"broken promise":   must(k.Plan(r.device, r.args(100, 120))),
+		"another layout":   must(k.Plan(r.device, columns)),
+		"another model":    must(k.Plan(other.device, other.args(100, 128))),
+		"another type":     must(r.gemm(wide, Options{Set: map[string]string{"TC": "f32"}}).Plan(r.device, r.args(100, 128))),
+		"a key that's set": must(r.gemm(wide, Options{Set: map[string]string{"buffers": "2"}}).Plan(r.device, r.args(100, 128))),
+		"edited schedule":  must(r.gemm(strings.Replace(wide, "1 | 2", "1 | 3", 1), Options{}).Plan(r.device, r.args(100, 128))),
+	} {
+		assert.False(t, plan.Tuned, why)
+	}
+}
+
+func TestBuildHoldsTheWinners(t *testing.T) {
+	testenv.LLVM(t)
+	r := newTuningRig(t)
+	winner := r.store(r.gemm(wide, Options{}), r.args(100, 128))
+	k := r.gemm(wide, Options{Schedule: "wide"})
+	assert.Equal(t, []string{winner.Variant}, must(k.Build(t.Context(), BuildOptions{Sizes: map[string]int{"M": 128, "N": 64, "K": 128}})).Variants)
+	object := must(k.Build(t.Context(), BuildOptions{}))
+	built := must(LoadObject(object.Manifest, object.Code, Options{}))
+	for rows, tuned := range map[int]bool{64: false, 65: true, 128: true, 129: false} {
+		assert.Equal(t, tuned, must(built.Plan(r.device, r.args(rows, 128))).Variant == winner.Variant, rows)
+	}
+}
+
+func TestTheFileCostsOnlySpeed(t *testing.T) {
+	r := newTuningRig(t)
+	winner := r.store(r.gemm(wide, Options{}), r.args(100, 128))
+	good := string(must(os.ReadFile(r.path)))
+	plan := func(old, new string) (plan Plan, warning string) {
+		require.Contains(t, good, old)
+		require.NoError(t, os.WriteFile(r.path, []byte(strings.Replace(good, old, new, 1)), 0o666))
+		plan = must(r.gemm(wide, Options{Warn: func(message string) { warning = message }}).Plan(r.device, r.args(100, 128)))
+		return plan, warning
+	}
+	exact, _ := plan(`"prefetch"`, `"accumulate": "fast", "prefetch"`)
+	assert.Equal(t, winner.Variant, exact.Variant)
+	nonsense, _ := plan(`"prefetch"`, `"postfetch"`)
+	assert.False(t, nonsense.Tuned)
+	newer, warning := plan(`"version": 1`, `"version": 2`)
+	assert.False(t, newer.Tuned)
+	assert.Contains(t, warning, "tuned schedules are not used: "+r.path+" has version 2")
+}
