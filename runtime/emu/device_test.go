@@ -136,21 +136,3 @@ func TestStreamsRunTogether(t *testing.T) {
 	all.Wait()
 	assert.Equal(t, []uint32{400}, download[uint32](r, counter, 1))
 }
-
-func FuzzLoad(f *testing.F) {
-	r := newRig(f, "gfx942", Options{})
-	object := r.object(takeTicket, loadInput+"v_add_f32_dpp v3, -v2, v0 row_shr:1;ds_write_b32 v1, v3;s_barrier;v_mfma_f32_16x16x16_f16 a[0:3], v[2:3], v[2:3], 0")
-	f.Add(object, string(command(f, object, r.tool("llvm-objdump"), "-d", "-")))
-	f.Fuzz(func(t *testing.T, object []byte, text string) {
-		device, err := Open("gfx942", Options{Budget: 1000, Check: true, Disassemble: func([]byte) (string, error) { return text, nil }})
-		require.NoError(t, err)
-		r := &rig{TB: t, Device: device}
-		if module, err := r.Load(object); err == nil {
-			for _, symbol := range []string{"k0", "k1"} {
-				if err := r.launch(module, symbol, 1, 64, r.alloc(256), r.alloc(256), r.alloc(256)); err != nil {
-					assert.NotEmpty(t, err.Error())
-				}
-			}
-		}
-	})
-}

@@ -35,10 +35,10 @@ func BenchmarkKernels(b *testing.B) {
 					require.NoError(b, err)
 					defer func() { require.NoError(b, device.Close()) }()
 					run := prepare(b, device, c[0], c[1], side, depth)
-					run()
+					require.NoError(b, run())
 					start := cpuNanoseconds(b)
 					for b.Loop() {
-						run()
+						require.NoError(b, run())
 					}
 					b.ReportMetric(2*side*side*depth*float64(b.N)/float64(cpuNanoseconds(b)-start), "GFLOP/s/core")
 				})
@@ -47,7 +47,8 @@ func BenchmarkKernels(b *testing.B) {
 	}
 }
 
-func prepare(b *testing.B, device *tilec.Device, name, operands string, side, depth int) (run func()) {
+// prepare returns a launch of a GEMM from the stdlib on random operands.
+func prepare(b testing.TB, device *tilec.Device, name, operands string, side, depth int) (run func() error) {
 	random := rand.New(rand.NewPCG(1, 2))
 	tensor := func(t tilec.Type, least float64, columns int) *tilec.Tensor {
 		values := make([]float32, side*columns)
@@ -68,8 +69,8 @@ func prepare(b *testing.B, device *tilec.Device, name, operands string, side, de
 	}
 	kernel, err := tilec.Load(name, tilec.Options{Set: set})
 	require.NoError(b, err)
-	return func() {
+	return func() error {
 		_, err := kernel.Run(b.Context(), device, args)
-		require.NoError(b, err)
+		return err
 	}
 }

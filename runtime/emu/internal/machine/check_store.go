@@ -47,7 +47,7 @@ func (c *watch) atomic(op *atomicOp, a *access, rows *simd.Rows) {
 			c.find(DisputedRule, c.at, "an atomic beyond the range of so large a buffer is reported to fault on this hardware")
 		case size == 0, inScratch(address):
 		case inLDS(address):
-			if offset := int(uint32(address)); c.readDoubts(c.audit.ldsDoubts[offset:][:len(c.bytesAt(address, size, lane))]) != 0 {
+			if old := c.bytesAt(address, size, lane); c.readDoubts(c.audit.ldsDoubts[uint32(address):][:len(old)]) != 0 {
 				c.blame(c.audit.latest, "is updated by")
 			}
 		case c.block(address, size).Unwritten(address, size) != 0:

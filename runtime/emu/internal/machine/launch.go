@@ -121,6 +121,9 @@ func (l *launch) layOutArguments() error {
 	if wanted > given && wanted != given+hiddenBytes || wanted > mostBytes {
 		return fmt.Errorf("it takes %d bytes of arguments, and was given %d", wanted, len(l.Params))
 	}
+	if preloaded := 4 * int(k.Preload>>7+k.Preload&0x7f); preloaded > max(given, wanted) {
+		return fmt.Errorf("it preloads arguments up to byte %d, and was given %d", preloaded, len(l.Params))
+	}
 	if l.Grid[0] > math.MaxUint32/k.threads {
 		return fmt.Errorf("%d workgroups of %d threads are more than a grid's 2^32 threads", l.Grid[0], k.threads)
 	}

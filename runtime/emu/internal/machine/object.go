@@ -15,7 +15,7 @@ import (
 	"tilec/runtime/emu/internal/memory"
 )
 
-const largestImage = 1 << 28
+const largestImage = 1 << 25
 
 // Object is a code object, laid out as a loader would.
 type Object struct {

@@ -94,6 +94,8 @@ func (d *decoder) subword(name string) (shift uint, width int) {
 	switch {
 	case !ok || text == "DWORD":
 		return 0, 32
+	case !strings.HasPrefix(text, "WORD_") && !strings.HasPrefix(text, "BYTE_"):
+		d.refuse("the emulator does not know %s:%s", name, text)
 	case strings.HasPrefix(text, "WORD_"):
 		return 16 * uint(text[len(text)-1]&1), 16
 	}
