@@ -90,7 +90,7 @@ func (b *Binding) takeSizes(given Given) error {
 			d := diag.Errorf(diag.Span{}, "%s has no argument or size %q", sig.Kernel, name).
 				Notef("its arguments are %s, and its sizes %s", strings.Join(arguments, ", "), strings.Join(sig.Sizes, ", "))
 			if _, isParam := sig.Params[name]; isParam {
-				d.Helpf("%s is a compile-time parameter: set it", name)
+				_ = d.Helpf("%s is a compile-time parameter: set it", name)
 			}
 			return d
 		case !isNumber || number.IsFloat:

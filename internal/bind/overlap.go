@@ -35,7 +35,7 @@ func CheckOverlap(groups []*Binding) error {
 			y := places[j]
 			if err := clash(groups[x.group], x.arg, x.start, groups[y.group], y.arg, y.start); err != nil {
 				if len(groups) > 1 {
-					err.Notef("they belong to groups %d and %d", x.group, y.group)
+					_ = err.Notef("they belong to groups %d and %d", x.group, y.group)
 				}
 				return err
 			}

@@ -143,13 +143,13 @@ func (b *Binding) assume(arg *runtime.Argument, operand *Operand, shape []int, l
 func (b *Binding) shapeError(arg *runtime.Argument, got strided.View, want []int) error {
 	d := diag.Errorf(arg.Span, "%s has shape %s, but %s is needed", arg.Name, strided.Format(got.Shape), strided.Format(want))
 	if sizes := b.describe(arg.Shape...); sizes != "" {
-		d.Notef("%s is %s, with %s", arg.Name, declaredShape(arg), sizes)
+		_ = d.Notef("%s is %s, with %s", arg.Name, declaredShape(arg), sizes)
 	}
 	if got.Type != arg.Type {
 		return d.Notef("each %s holds %d %s values", got.Type, got.Type.Bits()/4, arg.Type)
 	}
 	if last := len(want) - 1; arg.TypeParam != "" && got.Type.IsInt() && got.Shape[last]*got.Type.Bits()/4 == want[last] {
-		d.Helpf("if %s holds 4-bit values, set %s to i4, u4 or f4e2m1", arg.Name, arg.TypeParam)
+		_ = d.Helpf("if %s holds 4-bit values, set %s to i4, u4 or f4e2m1", arg.Name, arg.TypeParam)
 	}
 	return d
 }

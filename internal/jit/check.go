@@ -25,9 +25,6 @@ func Check(name string, text []byte, options Options, targets []*target.Target) 
 		}
 		kernels = []*dsl.Kernel{kernel}
 	}
-	if len(kernels) == 0 {
-		return file.Check(nil, targets[0])
-	}
 	var mistakes []error
 	for _, kernel := range kernels {
 		for _, err := range checkKernel(kernel, optionsFor(kernel, kernels, options), targets) {
@@ -35,6 +32,9 @@ func Check(name string, text []byte, options Options, targets []*target.Target) 
 				mistakes = append(mistakes, err)
 			}
 		}
+	}
+	if len(mistakes) == 0 && len(kernels) == len(file.Kernels) {
+		return file.Check(options.Set, targets[0]) // for the functions that no kernel calls
 	}
 	return errors.Join(mistakes...)
 }

@@ -179,12 +179,15 @@ func Version() (version string, exact bool) {
 	return "(unknown)", false
 }
 
+// Binary finds the file that holds the compiler. A shared library sets it, before any compilation.
+var Binary = os.Executable
+
 // compilerIdentity changes whenever the compiler may have.
 var compilerIdentity = sync.OnceValue(func() string {
 	if version, exact := Version(); exact {
 		return version
 	}
-	path, _ := os.Executable() // without it, Stat fails too
+	path, _ := Binary() // without it, Stat fails too
 	file, err := os.Stat(path)
 	if err != nil {
 		return fmt.Sprint("process ", os.Getpid(), time.Now().UnixNano())
