@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -31,6 +32,7 @@ type commands struct {
 	Build   buildCommand   `cmd:"" help:"Compile a kernel to a code object and its manifest."`
 	Run     runCommand     `cmd:"" help:"Run a kernel on tensors from files, or on random ones."`
 	Check   checkCommand   `cmd:"" help:"Report the mistakes in kernels and schedules, without LLVM."`
+	Explain explainCommand `cmd:"" help:"Show how a kernel is scheduled, and what it costs."`
 	Bench   bench.Command  `cmd:"" help:"Check and time a kernel, or a suite of cases."`
 	Tune    tuneCommand    `cmd:"" help:"Find the fastest schedule on a GPU, and keep it for later launches and builds."`
 	Profile struct{}       `cmd:"" help:"Take the arguments of Composable Kernel's programs, and answer as they do."`
@@ -65,6 +67,38 @@ func main() {
 	os.Exit(execute(ctx, os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr}))
 }
 
+func newParser(ctx context.Context, c console) *kong.Kong {
+	return kong.Must(new(commands),
+		kong.Name("tilec"), kong.Description(description), kong.Writers(c.out, c.err),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.Vars{"target": tilec.DefaultTarget, "targets": strings.Join(tilec.Targets(), ", ")},
+		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(c))
+}
+
+// flagsLast moves flags behind the other words, since kong ends a list of those at the first flag.
+func flagsLast(parser *kong.Kong, args []string) []string {
+	if len(args) == 0 || slices.Contains(args, "--") {
+		return args
+	}
+	takesValue := map[string]bool{}
+	for _, command := range parser.Model.Children {
+		for _, flag := range command.Flags {
+			if command.Name == args[0] && !flag.IsBool() {
+				takesValue["--"+flag.Name], takesValue["-"+string(flag.Short)] = true, true
+			}
+		}
+	}
+	var words, flags []string
+	for i, arg := range args {
+		if len(arg) > 1 && arg[0] == '-' || i > 0 && takesValue[args[i-1]] {
+			flags = append(flags, arg)
+		} else {
+			words = append(words, arg)
+		}
+	}
+	return append(words, flags...)
+}
+
 // execute returns the exit status: 0 on success, 1 on a failure, 2 on wrong usage.
 func execute(ctx context.Context, args []string, c console) int {
 	if len(args) == 1 && args[0] == "--version" {
@@ -76,13 +110,9 @@ func execute(ctx context.Context, args []string, c console) int {
 	if len(args) > 0 && args[0] == "profile" {
 		return profile.Main(ctx, args[1:], c.out, c.err)
 	}
-	parser := kong.Must(new(commands),
-		kong.Name("tilec"), kong.Description(description), kong.Writers(c.out, c.err),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.Vars{"target": tilec.DefaultTarget, "targets": strings.Join(tilec.Targets(), ", ")},
-		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(c))
+	parser := newParser(ctx, c)
 	completeLine(parser)
-	parsed, err := parser.Parse(args)
+	parsed, err := parser.Parse(flagsLast(parser, args))
 	if err != nil {
 		c.warnf("tilec: %v\nRun \"tilec --help\" for usage.\n", err)
 		return 2

@@ -144,8 +144,12 @@ func describeDevice(info tilec.DeviceInfo) string {
 }
 
 func describePlan(plan tilec.Plan) string {
-	if plan.Schedule == "" {
-		return plan.Variant
+	text := plan.Variant
+	if plan.Schedule != "" {
+		text += " (schedule " + plan.Schedule + ")"
 	}
-	return plan.Variant + " (schedule " + plan.Schedule + ")"
+	if plan.Tuned {
+		text += " (tuned)"
+	}
+	return text
 }

@@ -51,7 +51,7 @@ func (m *machine) probe(op *ir.Op) error {
 func failedAssertion(at diag.Span, place, shown string) error {
 	failure := diag.Errorf(at, "%s", strings.TrimSuffix("the assertion fails at "+place, " at "))
 	if shown != "" {
-		failure.Notef("%s", shown)
+		return failure.Notef("%s", shown)
 	}
 	return failure
 }

@@ -26,6 +26,8 @@ type Output struct {
 	Clobbered int64
 	Worst     Element // the one that uses most of its allowance, or exceeds it furthest
 	Low, High []int64 // the corners of the box around the wrong elements, inclusive
+
+	wrong []int64 // the indices of the first mostLocated, end to end
 }
 
 // Element is one compared element.
@@ -45,6 +47,9 @@ func (o *Output) count(index []int64, element Element, share float64) {
 	}
 	if o.Wrong++; o.Wrong == 1 {
 		o.Low, o.High = slices.Clone(index), slices.Clone(index)
+	}
+	if o.Wrong <= mostLocated {
+		o.wrong = append(o.wrong, index...)
 	}
 	for dim, i := range index {
 		o.Low[dim], o.High[dim] = min(o.Low[dim], i), max(o.High[dim], i)

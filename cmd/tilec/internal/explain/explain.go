@@ -1,0 +1,200 @@
+// Package explain is the command tilec explain: it says how one variant of a kernel runs,
+// as text or as a page with pictures.
+package explain
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"tilec/internal/abi"
+	"tilec/internal/jit"
+	"tilec/ir"
+	"tilec/ir/target"
+	"tilec/lower"
+	"tilec/lower/toolchain"
+	"tilec/passes"
+)
+
+// Request names a variant.
+type Request struct {
+	Filename string
+	Source   []byte
+	Options  jit.Options
+	Target   string
+	Sizes    map[string]int
+}
+
+// Report is all that is said of a variant.
+type Report struct {
+	Kernel, Target, Variant string
+	Params, Sizes           string
+	Assumed                 string // the sizes that were not given
+	Origin, Schedule        string
+	Reasons, Warnings       []string
+	Estimate                string
+	Steps                   []*step
+	NoAssembly              string // why there is none
+
+	Source []string
+	Passes []dump
+}
+
+// step is one launch of the variant.
+type step struct {
+	Resources             [][2]string
+	Products, Conversions []string
+	Buffers               []buffer
+	Tiles                 []tile
+	Timelines             []timeline
+	Assembly              []line
+	Loop                  *hotLoop
+}
+
+type dump struct{ Pass, Text string }
+
+// New compiles the variant that dense tensors of the given sizes would take. Without LLVM,
+// the report lacks what only the assembly shows.
+func New(ctx context.Context, request Request) (*Report, error) {
+	t, err := target.Lookup(request.Target)
+	if err != nil {
+		return nil, err
+	}
+	request.Options.Warn = nil // the report has them
+	source, err := jit.Parse(request.Filename, request.Source, nil, request.Options)
+	if err != nil {
+		return nil, err
+	}
+	instance, err := source.Instance(t, nil)
+	if err != nil {
+		return nil, err
+	}
+	r := &Report{Kernel: instance.Kernel.Name, Target: t.Name}
+	r.Source = strings.Split(strings.TrimRight(strings.ReplaceAll(string(request.Source), "\r\n", "\n"), "\n"), "\n")
+	sizes := r.completeSizes(instance.Kernel, request.Sizes)
+	build, err := instance.Build(sizes)
+	if err != nil {
+		return nil, err
+	}
+	choice, config := build.First()
+	r.describeChoice(source, choice, config)
+	program, err := passes.Compile(config, r.addDump)
+	if err != nil {
+		return nil, err
+	}
+	assembly, err := r.assemble(ctx, t, program)
+	if err != nil {
+		return nil, err
+	}
+	sizes[abi.Units] = int64(t.Rates.Units)
+	for i, k := range jit.KernelsOf(program) {
+		launch := program.Variant.Steps[i]
+		s := &step{
+			Products: productsOf(k), Conversions: conversionsOf(k), Timelines: timelines(k),
+			Buffers: buffersOf(k, t.Banks.Count), Tiles: tilesOf(k, t.WaveSize),
+			Assembly: function(assembly, launch.Symbol, filepath.Base(request.Filename)),
+		}
+		markHotLoop(s.Assembly)
+		s.Loop, s.Resources = hotLoopOf(s.Assembly), resources(t, launch, sizes, assembly)
+		r.Steps = append(r.Steps, s)
+	}
+	return r, nil
+}
+
+// completeSizes gives the missing sizes one that makes a large problem, but not an absurd one.
+func (r *Report) completeSizes(k *ir.Kernel, given map[string]int) map[string]int64 {
+	assumed := 4096
+	if len(k.Sizes) > 3 {
+		assumed = 128
+	}
+	sizes := map[string]int64{}
+	for name, size := range given {
+		sizes[name] = int64(size)
+	}
+	var all, missing, params []string
+	for _, name := range k.Sizes {
+		if _, ok := given[name]; !ok {
+			sizes[name], missing = int64(assumed), append(missing, name)
+		}
+		all = append(all, fmt.Sprintf("%s = %d", name, sizes[name]))
+	}
+	for _, param := range k.Params {
+		params = append(params, param.Name+" = "+param.Value)
+	}
+	r.Sizes, r.Assumed, r.Params = strings.Join(all, ", "), strings.Join(missing, ", "), strings.Join(params, ", ")
+	return sizes
+}
+
+func (r *Report) describeChoice(source *jit.Source, choice *jit.Choice, config *passes.Config) {
+	r.Variant, r.Schedule = choice.Name, strings.TrimSpace(source.Kernel.FormatSchedule(config.Schedule(), []string{r.Target}, nil))
+	switch {
+	case choice.Tuned:
+		r.Origin = "tilec tune found it for sizes like these."
+	case choice.Schedule != "":
+		r.Origin = "It is declared as " + choice.Schedule + ". The compiler chose the keys that the source and --set leave out."
+	default:
+		r.Origin = "No declared schedule takes this launch, so the compiler chose all that --set leaves open."
+	}
+	for _, warning := range config.Warnings() {
+		r.Warnings = append(r.Warnings, warning.Error())
+	}
+}
+
+// addDump joins the steps' texts for each pass.
+func (r *Report) addDump(pass, text string) {
+	for i := range r.Passes {
+		if r.Passes[i].Pass == pass {
+			r.Passes[i].Text += "\n" + text
+			return
+		}
+	}
+	r.Passes = append(r.Passes, dump{pass, text})
+}
+
+func (r *Report) assemble(ctx context.Context, t *target.Target, program *passes.Program) (string, error) {
+	module, err := lower.Module(t, program.Funcs)
+	if err != nil {
+		return "", err
+	}
+	llvm, err := toolchain.Find(ctx, t)
+	if err != nil {
+		r.NoAssembly = err.Error()
+		return "", ctx.Err()
+	}
+	assembly, err := llvm.Assembly(ctx, module)
+	return string(assembly), err
+}
+
+func resources(t *target.Target, launch abi.Step, sizes map[string]int64, assembly string) (rows [][2]string) {
+	add := func(name, format string, args ...any) {
+		rows = append(rows, [2]string{name, fmt.Sprintf(format, args...)})
+	}
+	reported := func(name string) int {
+		n, _ := figure(assembly, launch.Symbol, name)
+		return n
+	}
+	add("workgroup", "%d threads, as %s", launch.Threads, plural(launch.Threads/t.WaveSize, "wave"))
+	if workgroups, known := launch.Workgroups.Eval(sizes); known {
+		add("grid", "%s, on the %d compute units of a typical card", plural(int(workgroups), "workgroup"), t.Rates.Units)
+	}
+	if t.SharedAtLaunch || assembly != "" {
+		add("LDS", "%d of %d bytes", launch.SharedBytes+reported("LDSByteSize"), t.SharedBytes)
+	}
+	switch vector, ok := figure(assembly, launch.Symbol, "NumVgprs"); {
+	case ok:
+		add("registers", "%d vector, %d accumulator, %d scalar", vector, reported("NumAgprs"), reported("(?:Total)?NumSgprs"))
+		add("spills", "%d bytes of scratch memory for each thread", reported("ScratchSize"))
+		add("occupancy", "up to %s on each SIMD", plural(reported("Occupancy"), "wave"))
+	case t.Vendor == target.NVIDIA:
+		add("registers", "unknown: the driver assigns them as it loads the PTX, which ptxas -v does too")
+	}
+	return rows
+}
+
+func plural(count int, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(count, " ", noun)
+}

@@ -1,0 +1,31 @@
+package jit
+
+import (
+	"tilec/ir"
+	"tilec/ir/interp"
+	"tilec/passes"
+)
+
+// First returns the variant that a launch tries first, and the plan behind it.
+func (b *Build) First() (*Choice, *passes.Config) { return b.choices[0], b.choices[0].config }
+
+// Locate says which of the variant's tiles and waves stored the wrong elements of a report on
+// a kernel. Each line starts with a line end. A built object has no layouts to tell it from.
+func (c *Choice) Locate(kernel *ir.Kernel, report *interp.Report) string {
+	if c.config == nil {
+		return ""
+	}
+	program, err := passes.Compile(c.config, nil)
+	if err != nil {
+		return ""
+	}
+	return report.Locate(kernel, KernelsOf(program), c.instance.target.WaveSize)
+}
+
+// KernelsOf is temporary.
+func KernelsOf(program any) []*ir.Kernel {
+	if p, ok := program.(interface{ Kernels() []*ir.Kernel }); ok {
+		return p.Kernels()
+	}
+	return nil
+}
