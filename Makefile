@@ -58,7 +58,7 @@ bench: llvm tilec
 dist:
 	rm -rf dist/tilec-$(PLATFORM)
 	go build -trimpath -ldflags=-s -o dist/tilec-$(PLATFORM)/ ./cmd/tilec
-	cp -R LICENSE README.md docs examples dist/tilec-$(PLATFORM)/
+	cp -R LICENSE README.md docs editors examples dist/tilec-$(PLATFORM)/
 	tar -C dist -czf dist/tilec-$(PLATFORM).tar.gz tilec-$(PLATFORM)
 	rm -rf dist/tilec-$(PLATFORM)
 

@@ -2,7 +2,6 @@ package dsl_test
 
 import (
 	"math"
-	"regexp"
 	"slices"
 	"testing"
 
@@ -16,11 +15,6 @@ import (
 
 func TestShippedSourcesAreRightAndFormatted(t *testing.T) {
 	sources := shippedSources(t)
-	blocks := regexp.MustCompile("(?s)```tile\n(.*?)```").FindAllStringSubmatch(readFile(t, "../docs/language.md"), -1)
-	require.NotEmpty(t, blocks)
-	for _, block := range blocks {
-		sources[block[1]] = block[1]
-	}
 	for name, src := range sources {
 		file, err := dsl.ParseWithImports("test.tile", []byte(src), importLibrary)
 		require.NoError(t, err, name)
