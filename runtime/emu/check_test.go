@@ -70,6 +70,8 @@ var brokenKernels = []broken{
 	{"an atomic onto undefined memory", "global_atomic_add v1, v0, s[4:5]", "s[4:5]", "s[8:9]", machine.UnwrittenRead, "global_atomic", 64, 2},
 	{"workgroups that overlap by a word", "s_mul_i32 s10, s2, 256;v_add_u32 v1, s10, v1;global_store_dword v1, v0, s[6:7]",
 		"256", "252", machine.StoreConflict, "global_store", 64, 3},
+	{"workgroups that take turns by the byte", "v_add_u32 v1, s2, v1;global_store_byte v1, v0, s[6:7] offset:29",
+		"global_store_byte", "global_store_short", machine.StoreConflict, "global_store", 64, 4},
 	{"a load masked by its scalar offset", inputRange + "buffer_load_dword v3, v4, s[12:15], 0 offen;s_waitcnt vmcnt(0)" + storeV3,
 		"v4, s[12:15], 0", "v1, s[12:15], s16", machine.DisputedRule, "buffer_load", 64, 1},
 	{"a store masked by its scalar offset", inputRange + "buffer_store_dword v0, v4, s[12:15], 0 offen",

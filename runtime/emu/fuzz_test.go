@@ -52,7 +52,7 @@ func FuzzInstruction(f *testing.F) {
 		"v_mfma_f32_16x16x16_f16 a[0:3], v[2:3], v[2:3], 0", "buffer_load_dwordx4 v[4:7], v1, s[4:7], 0 offen offset:16",
 		"ds_read2_b64 v[4:7], v1 offset1:3", "global_atomic_add v3, v1, v0, s[4:5] sc0", "s_load_dwordx4 s[12:15], s[4:5], 0x10",
 		"v_mov_b32_sdwa v3, sext(v2) dst_sel:BYTE_1 src0_sel:WORD_1", "s_and_saveexec_b64 s[10:11], vcc", "s_movreld_b32 s3, s4",
-		"ds_add_f32 v4, v12", "v_mov_b32 v3, v2 dst_sel:",
+		"s_movrels_b32 v255, s12", "ds_add_f32 v4, v12", "v_mov_b32 v3, v2 dst_sel:",
 	} {
 		f.Add(line)
 	}

@@ -90,9 +90,6 @@ func markDoubts(doubts []doubt, unsure uint16, cause doubt) {
 	}
 }
 
-// ownerPage holds one more than the number of the workgroup that stored each byte.
-type ownerPage [1024]uint32
-
 func (c *watch) writeGlobal(address uint64, size int, how touch) {
 	block := c.block(address, size)
 	block.MarkWritten(address, size)
@@ -102,18 +99,11 @@ func (c *watch) writeGlobal(address uint64, size int, how touch) {
 	if how == updating {
 		return
 	}
-	const pageBytes = uint64(len(ownerPage{}))
-	var page *ownerPage
-	for at, me := address, uint32(c.number+1); at < address+uint64(size); at++ {
-		if page == nil || at%pageBytes == 0 {
-			if page = c.ledger.owners[at/pageBytes]; page == nil {
-				page = new(ownerPage)
-				c.ledger.owners[at/pageBytes] = page
-			}
+	for end := address + uint64(size); address < end; {
+		n := min(end-address, runBytes-address%runBytes)
+		if other, at := c.ledger.owners.claim(address, int(n), uint32(c.number+1)); other != 0 && !c.audit.ordered {
+			c.find(StoreConflict, c.at, "workgroup %d has stored to %s too", other-1, c.audit.describe(at))
 		}
-		if owner := page[at%pageBytes]; owner != 0 && owner != me && !c.audit.ordered {
-			c.find(StoreConflict, c.at, "workgroup %d has stored to %s too", owner-1, c.audit.describe(at))
-		}
-		page[at%pageBytes] = me
+		address += n
 	}
 }

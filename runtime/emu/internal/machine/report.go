@@ -76,7 +76,7 @@ type ledger struct {
 	banks    map[int]bankCycles
 
 	storing sync.Mutex
-	owners  map[uint64]*ownerPage
+	owners  owners
 }
 
 type findingKey struct {
@@ -87,7 +87,7 @@ type findingKey struct {
 func newLedger(l *launch) *ledger {
 	return &ledger{
 		kernel: l.kernel, tensors: extents(l.Tensors, l.Memory),
-		findings: map[findingKey]Finding{}, banks: map[int]bankCycles{}, owners: map[uint64]*ownerPage{},
+		findings: map[findingKey]Finding{}, banks: map[int]bankCycles{}, owners: newOwners(),
 	}
 }
 

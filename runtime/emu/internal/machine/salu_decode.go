@@ -71,7 +71,7 @@ func (d *decoder) relativeScalarMove() step {
 		return w.s[r : r+o.Count]
 	}
 	if strings.HasPrefix(d.name, "s_movrels") {
-		d.note(&d.in.writes, to)
+		d.registers(&d.in.writes, to, listing.Scalar, 1)
 		return func(w *wave) { copy(w.s[to.Register:], displaced(w, from)) }
 	}
 	read := d.scalarIn(from, map[int]kind{1: b32, 2: b64}[to.Count])

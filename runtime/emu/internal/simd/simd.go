@@ -34,7 +34,13 @@ func OddSum(x, y float64) float64 {
 	return math.Float64frombits(bits - 1)
 }
 
-func fma32(a, b, c float32) float32 { return float32(OddSum(float64(a)*float64(b), float64(c))) }
+func fma32(a, b, c float32) float32 {
+	exact := float64(a) * float64(b)
+	if product := float32(exact); float64(product) == exact {
+		return product + c
+	}
+	return float32(OddSum(exact, float64(c)))
+}
 
 func fmaGo(d, a, b, c *Vec) {
 	for i := range d {
@@ -67,11 +73,24 @@ func splatGo(d *Vec, x uint32) {
 }
 
 func productGo(d, seed *Vec, a, b []float32, width, depth int) {
-	for lane := range d {
-		row, column, sum := lane/width*4, lane%width, number(seed[lane])
-		for k := range depth {
-			sum = fma32(a[k*width+row], b[k*width+column], sum)
+	var sums Plane
+	for lane, bits := range seed {
+		sums[lane] = number(bits)
+	}
+	for k := range depth {
+		for i := range 64 / width {
+			x, row := a[k*width+4*i], sums[i*width:][:width]
+			for j, y := range b[k*width:][:len(row)] {
+				// This is fma32's first case, which the compiler would not inline.
+				if product := float32(x * y); float64(product) == float64(x)*float64(y) {
+					row[j] += product
+				} else {
+					row[j] = fma32(x, y, row[j])
+				}
+			}
 		}
+	}
+	for lane, sum := range &sums {
 		d[lane] = math.Float32bits(sum)
 	}
 }
