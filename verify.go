@@ -173,6 +173,9 @@ func (c *Call) judge(ctx context.Context, kernel *ir.Kernel, group int, before i
 	}
 	text := strings.TrimSpace(report.String())
 	if !report.OK() {
+		if r.choice != nil {
+			text += r.choice.Locate(kernel, report)
+		}
 		return "", errors.New(c.plan.Variant + " on " + r.device.info.Name + " differs from the interpreter\n" + text)
 	}
 	return text, nil

@@ -16,9 +16,14 @@ func (r rig) drawGroups(p *program, story io.Writer) []tilec.Args {
 		groups = append(groups, tilec.Args{})
 	}
 	round, plain, packed := r.oneIn(2), r.oneIn(2), r.oneIn(8)
+	if p.fixed != nil {
+		plain, packed = true, false
+	}
 	for _, args := range groups {
 		for _, name := range p.sizes {
-			args[name] = r.drawSize(name, round, len(p.sizes))
+			if args[name] = r.drawSize(name, round, len(p.sizes)); p.fixed != nil {
+				args[name] = p.fixed[name]
+			}
 			_, _ = fmt.Fprintf(story, " --size %s=%d", name, args[name])
 		}
 		for _, arg := range ok(k.Arguments(r.device, args))(r) {
@@ -28,8 +33,8 @@ func (r rig) drawGroups(p *program, story io.Writer) []tilec.Args {
 			case arg.Shape == nil:
 				args[arg.Name] = r.random.IntN(40) - 4
 				_, _ = fmt.Fprintf(story, " %s=%d", arg.Name, args[arg.Name])
-			default:
-				args[arg.Name] = r.drawTensor(arg, args, plain, story)
+			default: // groups must agree on the dimension along which 4-bit elements pair up
+				args[arg.Name] = r.drawTensor(arg, args, plain || len(groups) > 1 && arg.Type.Bits() < 8, story)
 			}
 			if packed && arg.Name == "b" && arg.Type.Bits() <= 32 {
 				args["b"] = ok(args["b"].(*tilec.Tensor).Preshuffle())(r)

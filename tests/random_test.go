@@ -31,6 +31,7 @@ type program struct {
 	params, keys map[string]string // the keys are the schedule's
 	sizes, axes  []string
 	grouped      bool
+	fixed        map[string]int // sizes, of dense tensors, in place of random ones
 }
 
 // randomDevices has one for each target. Where no device runs a target's code, it is only built.
@@ -75,14 +76,17 @@ func tryProgram(t *testing.T, device string, number int) {
 				device, number, p.command(device), story, p.source)
 		}
 	}()
-	groups := r.drawGroups(p, story)
+	r.holdsTo(p, r.drawGroups(p, story))
+}
+
+func (r rig) holdsTo(p *program, groups []tilec.Args) {
 	for {
 		err := r.compileAndVerify(p, groups)
 		if err == nil {
 			return
 		}
 		if !isRefusal(err) || len(p.keys) == 0 {
-			t.Fatal(err)
+			r.Fatal(err)
 		}
 		// Each refusal costs one key, so that every program ends up running.
 		keys := slices.Sorted(maps.Keys(p.keys))
@@ -106,7 +110,7 @@ func (p *program) load(options tilec.Options) (*tilec.Kernel, error) {
 }
 
 func (r rig) compileAndVerify(p *program, groups []tilec.Args) error {
-	ctx, cancel := context.WithTimeout(r.Context(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Minute)
 	defer cancel()
 	options := tilec.Options{Set: maps.Clone(p.params), Dump: func(pass, text string) {
 		if strings.HasPrefix(text, "kernel ") {

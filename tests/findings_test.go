@@ -1,0 +1,58 @@
+package tests
+
+import (
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"tilec"
+)
+
+func sumKernel(operands, loop string) string {
+	return "kernel sum_of(a: " + operands + "[M, K], b: " + operands + "[N, K]) -> (c: f32[M, N]) { grid m in M, n in N {\n" +
+		"var acc: f32[m, n] = 0\n" + loop + "\nc[m, n] = acc\n} }"
+}
+
+// findings are the faults that random programs have found, each cut down. A kernel is a
+// stdlib name or source. As in a random program, a schedule may be refused.
+var findings = []struct{ what, kernel, params, keys, sizes string }{
+	{
+		"a subtracted integer product without matrix instructions",
+		sumKernel("i8", "for k in K { acc += sum[k](a[m, k] * b[n, k] - a[m, k] * b[n, k + 1]) }"), "", "block.m=8", "M=65 N=24 K=65",
+	},
+	{
+		"a pipelined loop that begins inside a tile",
+		sumKernel("f8", "for k in 16 .. K - 3 { acc += sum[k](a[m, k] * b[n, k]) }"), "", "block.m=32 block.k=32 buffers=1 prefetch=3 split.k=8", "M=16 N=32 K=448",
+	},
+	{"a block of one column", "gemm", "", "block.n=1", "M=32 N=64 K=64"},
+	{"a block of depth one", "gemm", "TA=f32 TB=f32", "block.k=1", "M=31 N=3 K=33"},
+	{
+		"two products over a range that varies, in one row",
+		sumKernel("f16", "for k in m .. K { acc += sum[k](a[m, k] * b[n, k] * b[n % 16, k - 2] - a[m, k + 1] * b[n, k]) }"), "", "", "M=1 N=40 K=2",
+	},
+	{"4-bit results in rows of odd length", "cgemm", "T=i4", "", "M=63 N=15 K=3"},
+}
+
+func TestFindings(t *testing.T) {
+	t.Parallel()
+	for _, device := range randomDevices() {
+		for _, f := range findings {
+			t.Run(device+"/"+f.what, func(t *testing.T) {
+				t.Parallel()
+				p := &program{name: f.kernel, params: settings(f.params), keys: settings(f.keys), fixed: map[string]int{}}
+				if strings.HasPrefix(f.kernel, "kernel ") {
+					p.name, p.source = "finding.tile", f.kernel
+				}
+				for name, size := range settings(f.sizes) {
+					p.fixed[name] = must(strconv.Atoi(size))
+				}
+				p.sizes = slices.Sorted(maps.Keys(p.fixed))
+				r := open(t, device, tilec.EmulatorOptions{Check: true})
+				r.holdsTo(p, r.drawGroups(p, io.Discard))
+			})
+		}
+	}
+}
