@@ -1,5 +1,7 @@
 """Each test runs on CPU tensors through the interpreter, and on a GPU if there is one."""
 
+import copy
+
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -112,6 +114,22 @@ def test_compiled_code_sees_what_a_kernel_writes(where):
     x, y = torch.ones(3, device=where), torch.ones(3, device=where)
     results = steps(x, y, torch.tensor([1, 1], dtype=torch.int32, device=where))
     assert [t.tolist() for t in (*results, y)] == [[1, 1, 1], [4, 4, 4], [0, 2, 0], [4, 4, 4]]
+
+
+def test_copies_of_a_module_compile(where):
+    class Linear(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gemm = load("gemm", set={"TC": "f32"})
+            self.weight = torch.nn.Parameter(integers(16, 32, device=where), requires_grad=False)
+
+        def forward(self, x):
+            return self.gemm(x, self.weight)
+
+    layer, x = Linear(), integers(8, 32, device=where)
+    layer(x)
+    compiled = torch.compile(copy.deepcopy(layer), backend="aot_eager", fullgraph=True)
+    assert torch.equal(compiled(x), product(x, layer.weight))
 
 
 def test_an_extent_that_fixes_a_parameter_is_not_left_dynamic(where):

@@ -32,6 +32,10 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<tilec kernel {self._loaded.signature}>"
 
+    def __deepcopy__(self, memo: object) -> Kernel:
+        """A kernel never changes, so copies of a module share it."""
+        return self
+
     def _adopt_torch(self) -> bool:
         """Takes PyTorch's path if the program uses it. Importing it here would cost others seconds."""
         if "torch" not in sys.modules:

@@ -1,4 +1,4 @@
-"""Kernels as custom operators, which is how torch.compile and torch.export see them."""
+"""Kernels as custom operators, which is how torch.compile sees them."""
 
 from __future__ import annotations
 
