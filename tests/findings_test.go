@@ -3,12 +3,14 @@ package tests
 import (
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"tilec"
+	"tilec/internal/testenv"
 )
 
 func sumKernel(operands, loop string) string {
@@ -17,7 +19,7 @@ func sumKernel(operands, loop string) string {
 }
 
 // findings are the faults that random programs have found, each cut down. A kernel is a
-// stdlib name or source. As in a random program, a schedule may be refused.
+// stdlib name, an example or source. As in a random program, a schedule may be refused.
 var findings = []struct{ what, kernel, params, keys, sizes string }{
 	{
 		"a subtracted integer product without matrix instructions",
@@ -33,6 +35,17 @@ var findings = []struct{ what, kernel, params, keys, sizes string }{
 		"two products over a range that varies, in one row",
 		sumKernel("f16", "for k in m .. K { acc += sum[k](a[m, k] * b[n, k] * b[n % 16, k - 2] - a[m, k + 1] * b[n, k]) }"), "", "", "M=1 N=40 K=2",
 	},
+	{
+		"a split loop whose var lacks a grid axis",
+		`kernel low_rank(x: f16[M, K], down: f16[16, K], up: f16[N, 16]) -> (y: f32[M, N]) { grid m in M, n in N {
+			axis j in 16
+			var low: f32[m, j] = 0
+			for k in K { low += sum[k](x[m, k] * down[j, k]) }
+			y[m, n] = sum[j](f16(low) * up[n, j])
+		} }`, "", "split.k=2", "M=32 N=200 K=128",
+	},
+	{"attention whose exchanges fill LDS", "examples/attention.tile", "T=f32 D=128", "", "B=1 HQ=4 HK=1 L=1"},
+	{"attention whose exchanges fill shared memory", "examples/attention.tile", "T=f32 D=64", "", "B=1 HQ=4 HK=1 L=65"},
 	{"4-bit results in rows of odd length", "cgemm", "T=i4", "", "M=63 N=15 K=3"},
 }
 
@@ -45,6 +58,8 @@ func TestFindings(t *testing.T) {
 				p := &program{name: f.kernel, params: settings(f.params), keys: settings(f.keys), fixed: map[string]int{}}
 				if strings.HasPrefix(f.kernel, "kernel ") {
 					p.name, p.source = "finding.tile", f.kernel
+				} else if strings.HasPrefix(f.kernel, "examples/") {
+					p.name = filepath.Join(testenv.Root(t), f.kernel)
 				}
 				for name, size := range settings(f.sizes) {
 					p.fixed[name] = must(strconv.Atoi(size))

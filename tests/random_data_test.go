@@ -21,7 +21,7 @@ func (r rig) drawGroups(p *program, story io.Writer) []tilec.Args {
 	}
 	for _, args := range groups {
 		for _, name := range p.sizes {
-			if args[name] = r.drawSize(name, round, len(p.sizes)); p.fixed != nil {
+			if args[name] = r.drawSize(name, round, p.name == "transpose"); p.fixed != nil {
 				args[name] = p.fixed[name]
 			}
 			_, _ = fmt.Fprintf(story, " --size %s=%d", name, args[name])
@@ -47,13 +47,17 @@ func (r rig) drawGroups(p *program, story io.Writer) []tilec.Args {
 }
 
 // drawSize favours the edges of tiles.
-func (r rig) drawSize(name string, round bool, sizes int) int {
+func (r rig) drawSize(name string, round bool, small bool) int {
 	switch {
+	case name == "HQ":
+		return 4
+	case name == "HK" || name == "B":
+		return pick(r, 1, 2)
 	case r.oneIn(40):
 		return 0
 	case name == "G":
 		return 1 + r.random.IntN(4)
-	case sizes > 4:
+	case small:
 		return pick(r, 1, 2, 3, 4, 7, 8, 16, 17)
 	case round && name == "K":
 		return pick(r, 32, 64, 128, 192, 256, 384, 448, 512, 640)

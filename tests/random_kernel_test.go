@@ -14,8 +14,12 @@ type author struct {
 
 func (r rig) drawKernel() *program {
 	a := &author{rig: r}
+	return a.write(pick(r, a.mapping, a.product, a.product, a.reduction, a.online))
+}
+
+func (a *author) write(writeBody func(*program) string) *program {
 	p := &program{name: "random.tile", params: map[string]string{}}
-	body := pick(r, a.mapping, a.product, a.product, a.reduction, a.online)(p)
+	body := writeBody(p)
 	for _, axis := range p.axes {
 		p.sizes = append(p.sizes, strings.ToUpper(axis))
 	}

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +26,7 @@ import (
 var (
 	programs = flag.Int("programs", 24, "how many random programs to try")
 	first    = flag.Int("first", 0, "the number of the first random program, which is its seed")
+	ptxas    = flag.String("ptxas", "", "NVIDIA's assembler, to check the PTX that no device runs")
 )
 
 // program is a random kernel, with all that is said of it.
@@ -69,7 +73,7 @@ func TestRandomPrograms(t *testing.T) {
 func tryProgram(t *testing.T, device string, number int) {
 	r := open(t, device, tilec.EmulatorOptions{Check: true, Seed: uint64(number)})
 	r.random = rand.New(rand.NewPCG(uint64(number), 0))
-	p, story := r.drawProgram(), &strings.Builder{}
+	p, story := r.drawProgram(number), &strings.Builder{}
 	defer func() {
 		if t.Failed() || testing.Verbose() {
 			t.Logf("to repeat: TILEC_DEVICE=%s go test ./tests -run RandomPrograms -programs 1 -first %d\n%s\n%s\n%s",
@@ -127,7 +131,13 @@ func (r rig) compileAndVerify(p *program, groups []tilec.Args) error {
 		for _, name := range p.sizes {
 			sizes[name] = groups[0][name].(int)
 		}
-		_, err := k.Build(ctx, tilec.BuildOptions{Target: info.Target, Sizes: sizes})
+		object, err := k.Build(ctx, tilec.BuildOptions{Target: info.Target, Sizes: sizes})
+		if err == nil && *ptxas != "" && strings.HasSuffix(object.File, ".ptx") {
+			path := filepath.Join(r.TempDir(), object.File)
+			require.NoError(r, os.WriteFile(path, object.Code, 0o666))
+			output, err := exec.CommandContext(ctx, *ptxas, "-O0", "-arch", info.Target, "-o", path+".cubin", path).CombinedOutput()
+			require.NoError(r, err, "%s", output)
+		}
 		return err
 	}
 	call, err := k.Bind(ctx, r.device, groups...)
@@ -159,8 +169,12 @@ func pick[T any](r rig, options ...T) T { return options[r.random.IntN(len(optio
 
 func (r rig) oneIn(n int) bool { return r.random.IntN(n) == 0 }
 
-func (r rig) drawProgram() *program {
-	p := pick(r, r.drawStdlib, r.drawKernel)()
+func (r rig) drawProgram(number int) *program {
+	draw := pick(r, r.drawStdlib, r.drawKernel)
+	if number%7 == 6 {
+		draw = r.drawUnusual
+	}
+	p := draw()
 	p.grouped, p.keys = r.oneIn(7), map[string]string{}
 	if r.oneIn(5) {
 		return p
@@ -207,7 +221,7 @@ func (r rig) drawStdlib() *program {
 		every    = operands + " f8e5m2 f8e5m2fnuz f8e8m0 u4 i32 i64"
 		product  = "TA=" + operands + ";TB=" + operands + ";TC=" + results
 	)
-	kernel := pick(r, [][3]string{
+	p := r.drawOneOf([][3]string{
 		{"gemm", "M N K", product},
 		{"gemm", "M N K", product},
 		{"gemm_aquant", "M N K", product + ";TS=" + scales + ";GM=" + groups + ";GK=" + depths},
@@ -222,15 +236,21 @@ func (r rig) drawStdlib() *program {
 		{"convert", "N", "TX=" + every + ";TY=" + every},
 		{"transpose", "N C D H W", "T=f16 f32 i8 f8 i64"},
 		{"quantize", "M K", "TX=bf16 f16 f32;TQ=f8 bf8 i8 f4e2m1;GK=16 32 48 128"},
-	}...)
+	})
+	if p.params["TB"] != "" && !r.oneIn(3) {
+		p.params["TB"] = p.params["TA"]
+	}
+	return p
+}
+
+// drawOneOf takes kernels by name, with their sizes and the values of each parameter.
+func (r rig) drawOneOf(kernels [][3]string) *program {
+	kernel := pick(r, kernels...)
 	p := &program{name: kernel[0], sizes: strings.Fields(kernel[1]), params: map[string]string{}}
 	p.axes = strings.Fields(strings.ToLower(strings.NewReplacer("R G", "M").Replace(kernel[1])))
 	for param := range strings.SplitSeq(kernel[2], ";") {
 		name, values, _ := strings.Cut(param, "=")
 		p.params[name] = pick(r, strings.Fields(values)...)
-	}
-	if p.params["TB"] != "" && !r.oneIn(3) {
-		p.params["TB"] = p.params["TA"]
 	}
 	return p
 }
