@@ -21,6 +21,9 @@ type Digit struct {
 	Weight int
 }
 
+// Lanes returns a thread digit.
+func Lanes(place, size, weight int) Digit { return Digit{true, place, size, weight} }
+
 // Digits gives a coordinate as the sum of a thread's part and a register's.
 type Digits []Digit
 
@@ -90,6 +93,19 @@ func (d Digit) Split(size int) (low, high Digit) {
 	low.Size = size
 	high.Size, high.Weight, high.Place = d.Size/size, d.Weight*size, d.Place*size
 	return low, high
+}
+
+// Cut divides digits into those within a piece of the given size and those that count pieces.
+func (ds Digits) Cut(size int) (within, beyond Digits) {
+	for _, d := range ds {
+		if d.Weight < size {
+			var low Digit
+			low, d = d.Split(min(d.Size, size/d.Weight))
+			within = append(within, low)
+		}
+		beyond = append(beyond, d)
+	}
+	return within, beyond.Canonical()
 }
 
 // Layout says which thread holds each element of a tile. A tile with fewer axes

@@ -9,6 +9,9 @@ const (
 	// Dot is Args[2] + Σ over Axis of Args[0]·Args[1], each run times Args[3] if there is one.
 	Dot Code = "dot"
 
+	// Combine adds up the copies of a tile that the waves along a Product's K each hold.
+	Combine Code = "combine"
+
 	Launch     Code = "launch" // Formula, which the host evaluates; a multiple of Bits if that is set
 	Workgroup  Code = "workgroup"
 	Workgroups Code = "workgroups"
@@ -28,15 +31,21 @@ const (
 	Take    Code = "take" // reads slot Args[0] of Buffer; without a layout, a Dot reads it in place
 	Barrier Code = "barrier"
 
-	// Producer runs Body on one thread of a wave group of its own; Consumer on all other groups.
+	// Producer runs Body on one wave of its own; Consumer on all the others.
 	Producer Code = "producer"
 	Consumer Code = "consumer"
-	Reserve  Code = "reserve"    // waits until slot Args[0] of Ring is free in phase Args[1]
-	CopyIn   Code = "copy.in"    // starts copying the tile of Arg at Args[1…] to slot Args[0] of Buffer
-	Await    Code = "await"      // waits until slot Args[0] of Ring is full in phase Args[1]
-	Release  Code = "release"    // frees slot Args[0] of Ring
-	CopyOut  Code = "copy.out"   // starts copying slot Args[0] of Buffer to the tile of Arg at Args[1…]
-	Drain    Code = "copy.drain" // waits until every CopyOut has read its buffer
+	Reserve  Code = "reserve" // waits until slot Args[0] of Ring is free in phase Args[1]
+	CopyIn   Code = "copy.in" // starts copying the tile of Arg at Args[1…] to slot Args[0] of Buffer
+	Await    Code = "await"   // waits until slot Args[0] of Ring is full in phase Args[1]
+	Release  Code = "release" // frees slot Args[0] of Ring
+	// CopyOut starts copying its last operand to the tile of Arg at the others, in pieces
+	// that pass through Buffer. Its axes are in the order of the buffer's.
+	CopyOut Code = "copy.out"
+	// Fetch starts a Read into the slot of Buffer that is its last operand but one.
+	Fetch   Code = "fetch"
+	Publish Code = "publish"    // counts the fetches so far towards filling slot Args[0] of Ring
+	Pick    Code = "pick"       // the elements at Args[1…] of slot Args[0] of Buffer
+	Drain   Code = "copy.drain" // waits until every CopyOut has read its buffer
 )
 
 // Flags qualify an operation.

@@ -206,6 +206,9 @@ func (v *verifier) parts(op *Op, r rule) {
 		v.holds(op.Arg.IsScalar() == (op.Code == Scalar), "%s has %d dimensions", op.Arg.Name, len(op.Arg.Shape))
 		operands += len(op.Arg.Shape)
 	}
+	if op.Code == Pick {
+		operands += len(op.Buffer.Axes)
+	}
 	if scaled := op.Code == Dot && len(op.Args) == operands+1; len(op.Args) != operands && !scaled {
 		v.fail("it takes %d operands, not %d", operands, len(op.Args))
 	}

@@ -73,6 +73,7 @@ var rules = map[Code]rule{
 	Whole:   {untiled, 2, anAxis, 0, (*verifier).rangeOf},
 
 	Dot:        {planned | tiled, 3, aType | anAxis | aProduct, 0, (*verifier).dot},
+	Combine:    {tiled, 1, aType | aProduct, 0, arithmetic(1, numbers).check},
 	Launch:     {planned | tiled, 0, aType | aFormula, someBits, func(v *verifier, op *Op) { v.yields(op, op.Type, nil) }},
 	Workgroup:  {tiled, 0, aType, 0, (*verifier).counter},
 	Workgroups: {tiled, 0, aType, 0, (*verifier).counter},
@@ -93,8 +94,11 @@ var rules = map[Code]rule{
 	Await:      {tiled, 2, aRing, 0, signal(Consumer)},
 	Release:    {tiled, 1, aRing, 0, signal(Consumer)},
 	CopyIn:     {tiled, 1, anArg | aBuffer, 0, (*verifier).copy},
-	CopyOut:    {tiled, 1, anArg | aBuffer, 0, (*verifier).copy},
-	Drain:      {tiled, 0, 0, aBuffer, (*verifier).control},
+	CopyOut:    {tiled, 1, anArg | aBuffer, 0, (*verifier).copyOut},
+	Fetch:      {tiled, 2, anArg | aBuffer, 0, (*verifier).fetch},
+	Publish:    {tiled, 1, aRing, 0, signal(Producer)},
+	Pick:       {tiled, 1, aType | aBuffer, 0, (*verifier).pick},
+	Drain:      {tiled, 0, 0, 0, (*verifier).control},
 }
 
 var (

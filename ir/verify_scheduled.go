@@ -80,12 +80,30 @@ func (v *verifier) copy(op *Op) {
 	v.control(op)
 	v.buffer(op)
 	v.copied(op)
-	if op.Code == CopyIn {
-		v.holds(op.Arg.Access != Out && op.Buffer.Ring != nil, "it copies an input to a buffer with a ring")
-		v.holds(!v.isIn(Consumer), "only a producer copies in")
-	} else {
-		v.holds(op.Arg.Access != In, "%s is an input, so it cannot be written", op.Arg.Name)
-	}
+	v.holds(op.Arg.Access != Out && op.Buffer.Ring != nil, "it copies an input to a buffer with a ring")
+	v.holds(!v.isIn(Consumer), "only a producer copies in")
+}
+
+func (v *verifier) copyOut(op *Op) {
+	last := len(op.Args) - 1
+	v.scalars(op.Args[:last], elem.I32)
+	v.copied(op)
+	v.alike(op.Args[last:], op.Arg.Type)
+	v.holds(op.Arg.Access != In, "%s is an input, so it cannot be written", op.Arg.Name)
+	v.holds(len(op.Axes) == len(op.Buffer.Axes) && op.Axes.Covers(op.Args[last].Axes), "it copies a tile of %v, and its value has the axes %v", op.Axes, op.Args[last].Axes)
+}
+
+func (v *verifier) fetch(op *Op) {
+	v.access(op)
+	v.copied(op)
+	v.holds(op.Arg.Access == In && op.Buffer.Ring != nil && !v.isIn(Consumer), "a producer fetches an input to a buffer with a ring")
+	v.yields(op, elem.None, op.Buffer.Axes)
+}
+
+func (v *verifier) pick(op *Op) {
+	v.slot(op, op.Buffer.Slots)
+	v.alike(op.Args, elem.I32)
+	v.yields(op, op.Buffer.Type, axesOf(op.Args))
 }
 
 func (v *verifier) isIn(role Code) bool { return len(v.around) > 0 && v.around[0].Code == role }
@@ -97,7 +115,7 @@ func (v *verifier) role(op *Op) {
 
 func (v *verifier) barrier(op *Op) {
 	v.control(op)
-	v.holds(!v.isIn(Producer), "a producer is one thread, and has no barriers")
+	v.holds(!v.isIn(Producer), "a producer is one wave, and has no barriers")
 }
 
 func signal(role Code) func(*verifier, *Op) {

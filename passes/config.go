@@ -33,11 +33,29 @@ func Plan(k *ir.Kernel, r Request) (config *Config, err error) {
 // Schedule returns the schedule with the compiler's choices filled in.
 func (c *Config) Schedule() ir.Schedule { return c.plan.Steps[0].Schedule }
 
+// Alternatives lists up to most ways to fill a schedule in, the likelier first.
+func Alternatives(k *ir.Kernel, r Request, most int) (list []ir.Schedule, err error) {
+	pass := planName
+	defer reportPanic(&pass, k, &err)
+	return plan.Alternatives(k, r, most), nil
+}
+
+// Reasons says, in sentences, why the variant was chosen.
+func (c *Config) Reasons() []string { return c.plan.Steps[0].Reasons }
+
+// Estimate is the cost model's time for a typical card of the target, in microseconds. It is no measurement.
+func (c *Config) Estimate() float64 {
+	rates := c.plan.Target.Rates
+	return rates.LaunchMicros + c.plan.Steps[0].Cycles/(1000*rates.GHz)
+}
+
 // Guards lists the conditions under which the variant is right.
 func (c *Config) Guards() []abi.Guard { return c.plan.Guards }
 
 // Warnings says where the variant misses the fastest instructions.
-func (c *Config) Warnings() []*diag.Diagnostic { return c.plan.Warnings }
+func (c *Config) Warnings() []*diag.Diagnostic {
+	return append(c.source.DroppedProbes(), c.plan.Warnings...)
+}
 
 // ShortSums reports whether an instruction accumulates with fewer bits than f32.
 func (c *Config) ShortSums() bool {

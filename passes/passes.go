@@ -57,6 +57,9 @@ type Program struct {
 	kernels []*ir.Kernel
 }
 
+// Kernels returns the scheduled kernel of each step.
+func (p *Program) Kernels() []*ir.Kernel { return p.kernels }
+
 // TileIR returns the scheduled tile IR of each step.
 func (p *Program) TileIR() string {
 	var text strings.Builder

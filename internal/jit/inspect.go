@@ -19,13 +19,5 @@ func (c *Choice) Locate(kernel *ir.Kernel, report *interp.Report) string {
 	if err != nil {
 		return ""
 	}
-	return report.Locate(kernel, KernelsOf(program), c.instance.target.WaveSize)
-}
-
-// KernelsOf is temporary.
-func KernelsOf(program any) []*ir.Kernel {
-	if p, ok := program.(interface{ Kernels() []*ir.Kernel }); ok {
-		return p.Kernels()
-	}
-	return nil
+	return report.Locate(kernel, program.Kernels(), c.instance.target.WaveSize)
 }

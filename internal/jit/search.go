@@ -7,6 +7,7 @@ import (
 	"tilec/internal/formula"
 	"tilec/internal/tuning"
 	"tilec/ir"
+	"tilec/passes"
 )
 
 // Candidates lists the variants that are worth timing for a launch, the usual one first:
@@ -29,7 +30,11 @@ func (in *Instance) Candidates(launch Launch, most int) ([]*Choice, error) {
 	if len(schedules) > 1 {
 		most = len(schedules)
 	} else {
-		schedules = append(schedules, alternatives(in.Kernel, in.request(schedules[0], launch, false), most)...)
+		others, err := passes.Alternatives(in.Kernel, in.request(schedules[0], launch, false), most)
+		if err != nil {
+			return nil, err
+		}
+		schedules = append(schedules, others...)
 	}
 	var candidates []*Choice
 	seen := map[string]bool{}

@@ -35,16 +35,19 @@ const (
 	SharedStore ir.Code = "shared.store" // Args[1] to offset Args[0]
 	// MatrixStore writes Args[1]'s words as 8×8 matrices whose rows start at the lanes'
 	// Args[0]; transposed if Imm is 1.
-	MatrixStore ir.Code = "matrix.store"
-	Shuffle     ir.Code = "shuffle" // Args[0] of the lane whose index differs by XOR Imm
-	Matrix      ir.Code = "matrix"  // MMA of A, B and, if it is not zero, D; Imm holds Matrix flags
-	MatrixBegin ir.Code = "matrix.begin"
-	MatrixEnd   ir.Code = "matrix.end"   // closes a batch of instructions that read shared memory
-	MatrixWait  ir.Code = "matrix.wait"  // until at most Imm batches are unfinished
-	MatrixReady ir.Code = "matrix.ready" // Args[0], tied to this point: before a batch, or after its wait
-	Barrier     ir.Code = "barrier"      // among Imm threads, or all if it is 0
-	OrderFence  ir.Code = "order"        // no instruction may be moved across
-	Priority    ir.Code = "priority"
+	MatrixStore  ir.Code = "matrix.store"
+	MatrixLoad   ir.Code = "matrix.load" // the reverse, always transposed
+	Shuffle      ir.Code = "shuffle"     // Args[0] of the lane whose index differs by XOR Imm
+	Matrix       ir.Code = "matrix"      // MMA of A, B and, if it is not zero, D; Imm holds Matrix flags
+	MatrixBegin  ir.Code = "matrix.begin"
+	MatrixEnd    ir.Code = "matrix.end"    // closes a batch of instructions that read shared memory
+	MatrixWait   ir.Code = "matrix.wait"   // until at most Imm batches are unfinished
+	MatrixReady  ir.Code = "matrix.ready"  // Args[0], tied to this point: before a batch, or after its wait
+	Barrier      ir.Code = "barrier"       // among Imm threads, or all if it is 0
+	GroupBarrier ir.Code = "barrier.group" // among the Imm threads of wave group Args[0]
+	Elect        ir.Code = "elect"         // true in one lane of the wave, always the same
+	OrderFence   ir.Code = "order"         // no instruction may be moved across
+	Priority     ir.Code = "priority"
 
 	// Loop runs Body with Counter going from Args[0] to Args[1] in steps of Args[2].
 	// If runs Body where Args[0] holds, and Else elsewhere.
@@ -63,11 +66,16 @@ const (
 	SignalWait   ir.Code = "signal.wait"   // until Args[0] has completed phase Args[1]
 	SignalExpect ir.Code = "signal.expect" // arrives at Args[0], which then also awaits Imm bytes
 	SignalArrive ir.Code = "signal.arrive" // at Args[0] if Args[1] holds; in the cluster's workgroup Args[2], if given
+	SignalFence  ir.Code = "signal.fence"  // shows new signals to the engine and the cluster
 	// CopyIn copies the box of map Args[0] at Args[3…] to offset Args[1] and tells signal
 	// Args[2], in the workgroups of the mask Imm, or its own if that is 0.
-	CopyIn         ir.Code = "copy.in"
-	CopyOut        ir.Code = "copy.out"   // from offset Args[1] to the box of map Args[0] at Args[2…]
-	CopyDrain      ir.Code = "copy.drain" // waits until the thread's CopyOuts have read their source
+	CopyIn    ir.Code = "copy.in"
+	CopyOut   ir.Code = "copy.out"   // from offset Args[1] to the box of map Args[0] at Args[2…]
+	CopyDrain ir.Code = "copy.drain" // waits until all but the thread's last Imm commits have read their source
+	// Fetch starts copying Type from a global address to offset Args[4]; zeros where it is masked.
+	Fetch          ir.Code = "fetch"
+	SignalFetched  ir.Code = "signal.fetched" // arrives at Args[0] once the thread's fetches have landed
+	CopyCommit     ir.Code = "copy.commit"
 	MapAcquire     ir.Code = "map.acquire"
 	MapPrefetch    ir.Code = "map.prefetch"
 	ProxyFence     ir.Code = "proxy.fence" // shows this thread's shared writes to engines

@@ -42,6 +42,8 @@ type Target struct {
 	BufferFormat uint32
 	// CopyEngine says that tiles move by tensor maps, with clusters and specialised waves.
 	CopyEngine bool
+	// MovesMatrices says that shared memory can be read as transposed 8×8 matrices.
+	MovesMatrices bool
 	// SharedAtLaunch says that shared memory is asked for by the launch, not by the code.
 	SharedAtLaunch bool
 	// KeepsOrder says that the order we give instructions reaches the machine.
@@ -54,12 +56,13 @@ type Target struct {
 
 // Rates describes a typical card to the cost model.
 type Rates struct {
-	Units       int     // compute units
-	SIMDs       int     // in each, with a matrix core apiece
-	GHz         float64 // under load
-	MemoryBytes float64 // per cycle, for the whole card
-	CacheBytes  float64 // per cycle into one unit
-	IssueCycles float64 // for one wave's vector instruction
+	Units        int     // compute units
+	SIMDs        int     // in each, with a matrix core apiece
+	GHz          float64 // under load
+	MemoryBytes  float64 // per cycle, for the whole card
+	CacheBytes   float64 // per cycle into one unit
+	IssueCycles  float64 // for one wave's vector instruction
+	LaunchMicros float64 // that even an empty launch takes
 }
 
 // Banks describes how shared memory serves a wave.
@@ -86,18 +89,21 @@ func phases(waveSize int, quads [][]int) [][]int {
 	return all
 }
 
+// noDots keeps LLVM from forming v_dot4 out of integer sums, which version 22 gets wrong.
+const noDots = "-dot1-insts,-dot8-insts"
+
 var all = []*Target{
 	{
-		Name: "gfx942", Vendor: AMD, MinLLVM: 19, F8: elem.F8E4M3FNUZ, BF8: elem.F8E5M2FNUZ, ConvertsF8: true,
+		Name: "gfx942", Vendor: AMD, Features: noDots, MinLLVM: 19, F8: elem.F8E4M3FNUZ, BF8: elem.F8E5M2FNUZ, ConvertsF8: true,
 		WaveSize: 64, SharedBytes: 64 << 10, Registers: 256, UnitRegisters: 128 << 10, Banks: cdnaBanks, MMAs: cdna3(),
 		BufferAccess: true, BufferFormat: 0x00020000, KeepsOrder: true, Dies: 8,
-		Rates: Rates{Units: 304, SIMDs: 4, GHz: 1.5, MemoryBytes: 2600, CacheBytes: 32, IssueCycles: 4},
+		Rates: Rates{Units: 304, SIMDs: 4, GHz: 1.5, MemoryBytes: 2600, CacheBytes: 32, IssueCycles: 4, LaunchMicros: 3},
 	},
 	{
 		Name: "sm_90a", Vendor: NVIDIA, Features: "+ptx84", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true,
 		WaveSize: 32, SharedBytes: 227 << 10, Registers: 255, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: hopper(),
-		CopyEngine: true, SharedAtLaunch: true, Dies: 1,
-		Rates: Rates{Units: 132, SIMDs: 4, GHz: 1.7, MemoryBytes: 1700, CacheBytes: 44, IssueCycles: 1},
+		CopyEngine: true, MovesMatrices: true, SharedAtLaunch: true, Dies: 1,
+		Rates: Rates{Units: 132, SIMDs: 4, GHz: 1.7, MemoryBytes: 1700, CacheBytes: 44, IssueCycles: 1, LaunchMicros: 1},
 	},
 }
 

@@ -11,6 +11,7 @@ import (
 // Constants of cuda.h.
 const (
 	interleaveNone = 0
+	promoteL2By128 = 2
 	promoteL2By256 = 3
 	fillWithZeros  = 0
 )
@@ -43,6 +44,10 @@ func (d *device) EncodeTensorMap(to []byte, m runtime.TensorMap) error {
 		clear(to[:runtime.TensorMapBytes])
 		return nil
 	}
+	promotion := promoteL2By256
+	if m.Strides[0]%256 != 0 { // each row of a box would drag in two blocks
+		promotion = promoteL2By128
+	}
 	err := d.Do(func(f *driver.Frame) error {
 		args := driver.Scratch[tensorMapArguments](f)
 		*args = tensorMapArguments{extents: m.Extents, strides: m.Strides, spacing: [5]uint32{1, 1, 1, 1, 1}}
@@ -51,7 +56,7 @@ func (d *device) EncodeTensorMap(to []byte, m runtime.TensorMap) error {
 		}
 		err := f.Call(d.api.encodeTensorMap, driver.Hold(f, &args.encoded), uintptr(dataType), uintptr(m.Rank), uintptr(m.Address),
 			driver.Hold(f, &args.extents), driver.Hold(f, &args.strides), driver.Hold(f, &args.box), driver.Hold(f, &args.spacing),
-			interleaveNone, uintptr(swizzle), promoteL2By256, fillWithZeros)
+			interleaveNone, uintptr(swizzle), uintptr(promotion), fillWithZeros)
 		copy(to, args.encoded[:])
 		return err
 	})

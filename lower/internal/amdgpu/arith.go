@@ -23,6 +23,17 @@ func (b *backend) Permute(low, high emit.Value, bytes [4]int) emit.Value {
 	return b.intrinsic("perm", types.I32, high, low, emit.I32(bytes[0]|bytes[1]<<8|bytes[2]<<16|bytes[3]<<24))
 }
 
+type registerKey int64
+
+// Blend implements emit.Backend. v_and_or_b32 has room for one constant; the other lives in a register.
+func (b *backend) Blend(word emit.Value, mask, flips int64) emit.Value {
+	if mask&flips != 0 {
+		return b.NewXor(b.NewAnd(word, emit.I32(mask)), emit.I32(flips))
+	}
+	held := b.Once(registerKey(flips), 0, func() emit.Value { return b.Asm("", "=v,0", false, []types.Type{types.I32}, emit.I32(flips))[0] })
+	return b.NewOr(b.NewAnd(word, emit.I32(mask)), held)
+}
+
 // byteFloat returns the instructions' name for a type that they convert, or "".
 func (b *backend) byteFloat(t elem.Type) string {
 	if !b.Target.ConvertsF8 {
@@ -61,7 +72,10 @@ func (b *backend) Pairs(t elem.Type) func(code ir.Code, x, y emit.Value) emit.Va
 		return nil
 	}
 	return func(code ir.Code, x, y emit.Value) emit.Value {
-		if x, y = b.Cast(x, halfPair), b.Cast(y, halfPair); code == ir.Sub {
+		switch x, y = b.Cast(x, halfPair), b.Cast(y, halfPair); code {
+		case ir.Add:
+			return b.Cast(b.NewFAdd(x, y), types.I32)
+		case ir.Sub:
 			return b.Cast(b.NewFSub(x, y), types.I32)
 		}
 		return b.Cast(b.NewFMul(x, y), types.I32)

@@ -37,6 +37,9 @@ func (e *Emitter) scalar(v *simt.Value) Value {
 		}
 		return e.Cast(e.Get(x), TypeOf(v.Type))
 	}
+	if y := v.Args[len(v.Args)-1]; v.Code == ir.Add && y.Code == ir.Mul && v.Type.Elem.IsInt() && y.Args[1].Is(-1) {
+		return e.NewSub(e.Get(x), e.Get(y.Args[0]))
+	}
 	args := make([]Value, len(v.Args))
 	for i, arg := range v.Args {
 		args[i] = e.Get(arg)

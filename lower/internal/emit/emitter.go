@@ -20,11 +20,13 @@ type Backend interface {
 	Approximate(code ir.Code, x Value) Value
 	// Permute picks four bytes, numbered from the lowest of low to the highest of high.
 	Permute(low, high Value, bytes [4]int) Value
+	// Blend returns word & mask ^ flips.
+	Blend(word Value, mask, flips int64) Value
 	// Narrow converts two f32 to neighbouring elements in a word's low bits, or returns nil.
 	Narrow(to elem.Type, low, high Value) Value
 	// Widen converts one of a word's elements to f32, or returns nil.
 	Widen(from elem.Type, word Value, index int) Value
-	// Pairs applies Sub or Mul to two pairs of 16-bit floats. It is nil where there is no such instruction.
+	// Pairs applies Add, Sub or Mul to two pairs of 16-bit floats. It is nil where there is no such instruction.
 	Pairs(t elem.Type) func(code ir.Code, x, y Value) Value
 }
 
@@ -46,7 +48,7 @@ type Emitter struct {
 // scope is one block of the source, with the values that were made in it and end with it.
 type scope struct {
 	keys []any
-	// before is where values go that do not change in this block, if it is a hot loop's body.
+	// before is where values go that do not change in this block, if it is an innermost loop's body.
 	before *ll.Block
 }
 
@@ -64,7 +66,7 @@ func (e *Emitter) Begin(f *ll.Func) {
 }
 
 // Once returns what build made for a key, while that is in scope. What depends on nothing
-// as deep as the hot loop being written is made before that loop.
+// as deep as the innermost loop being written is made before that loop.
 func (e *Emitter) Once(key any, depth int, build func() Value) Value {
 	if made := e.known[key]; made != nil {
 		return made
@@ -140,9 +142,11 @@ func (e *Emitter) loop(op *simt.Value) {
 	}
 	e.enter(head)
 	counter := e.NewPhi(ll.NewIncoming(from, before))
-	if op.Flags&ir.Hot == 0 {
-		before = nil
-	}
+	op.Body.Walk(func(inner *simt.Value) {
+		if inner.Code == simt.Loop { // an outer loop's values would only hold registers
+			before = nil
+		}
+	})
 	var last []*ll.Incoming
 	e.inside(before, func() {
 		e.Define(op.Counter, counter)

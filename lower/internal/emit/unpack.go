@@ -88,15 +88,25 @@ func (e *Emitter) differencePair(pair []*simt.Value, t elem.Type) pairBuilder {
 	}
 	return func() Value {
 		subtract := func(x, y Value) Value { return e.backend.Pairs(t)(ir.Sub, x, y) }
-		biased, biases := e.biasedPair(packed, t)
-		if points[0] != nil && t == elem.F16 && !from.IsSigned() && isByte(points[0]) && isByte(points[1]) {
-			return subtract(biased, e.pointPair(points, biases, t)) // f16 holds a bias and a byte together
+		if points[0] != nil && from == elem.U4 && isByte(points[0]) && isByte(points[1]) {
+			if t == elem.F16 { // it holds the bias plus any byte
+				biased, biases := e.biasedPair(packed, t, 0)
+				return e.backend.Pairs(t)(ir.Add, biased, e.pointPair(points, [2]float64{-biases[0], -biases[1]}, t))
+			}
+			// bf16 does not, but it holds the difference, so the integers count down from 15.
+			downward, biases := e.biasedPair(packed, t, 15)
+			return subtract(e.pointPair(points, biases, t), downward)
 		}
+		var flip int64
+		if from.IsSigned() { // flipping the sign bit adds half the range
+			flip = 1 << (from.Bits() - 1)
+		}
+		biased, biases := e.biasedPair(packed, t, flip)
 		values := subtract(biased, pairOf(t, biases))
 		if points[0] == nil {
 			return values
 		}
-		return subtract(values, e.pointPair(points, [2]float64{}, t))
+		return e.backend.Pairs(t)(ir.Add, values, e.pointPair(points, [2]float64{}, t))
 	}
 }
 
@@ -109,42 +119,43 @@ func pairOf(t elem.Type, values [2]float64) Value {
 	return I32(int64(t.Encode(values[0]) | t.Encode(values[1])<<16))
 }
 
-// pointPair returns zero points plus constants, which every element of a group shares.
+// pointPair returns constants less zero points, which every element of a group shares.
 func (e *Emitter) pointPair(points [2]*simt.Value, added [2]float64, t elem.Type) Value {
 	return e.Once(pairKey{points[0], points[1], t, added}, max(points[0].Depth, points[1].Depth), func() Value {
 		var halves [2]Value
 		for i, point := range points {
-			halves[i] = e.NewFAdd(e.float(point, elem.F32), F32(added[i]))
+			halves[i] = e.NewFSub(F32(added[i]), e.float(point, elem.F32))
 		}
 		return e.backend.Narrow(t, halves[0], halves[1])
 	})
 }
 
-// biasedPair drops two integers into the mantissas of floats whose last bit is worth 1,
-// which adds a bias to each.
-func (e *Emitter) biasedPair(packed [2]*simt.Value, t elem.Type) (word Value, biases [2]float64) {
-	from := packed[0].Type.Elem
-	var words [2]Value
-	var bytes [2]int
-	var mask, pattern int64
-	for i, v := range packed {
-		word, index := e.Locate(v)
-		shift := index * from.Bits() % 8
-		if shift+from.Bits() > t.Format().Mantissa {
-			word, shift = e.shifted(word, shift), 0
+// biasedPair drops two integers, with some bits flipped, into the mantissas of floats. It
+// also returns what the integer 0 becomes.
+func (e *Emitter) biasedPair(packed [2]*simt.Value, t elem.Type, flip int64) (pair Value, biases [2]float64) {
+	bits, mantissa := packed[0].Type.Elem.Bits(), t.Format().Mantissa
+	var shifts [2]int
+	if whole, first, ok := simt.Slice(packed[:]); ok && whole.Type.Bits() == 8 && first == 0 {
+		pair = e.NewMul(e.Get(whole), I32(1|1<<12))
+	} else {
+		var words [2]Value
+		var bytes [2]int
+		for i, v := range packed {
+			word, index := e.Locate(v)
+			if shifts[i] = index * bits % 8; shifts[i]+bits > mantissa {
+				word, shifts[i] = e.shifted(word, shifts[i]), 0
+			}
+			words[i], bytes[i] = word, index*bits/8
 		}
-		words[i], bytes[i], biases[i] = word, index*from.Bits()/8, float64(int(1)<<(t.Format().Mantissa-shift))
-		if from.IsSigned() { // flipping the sign bit adds half the range
-			biases[i] += float64(int(1) << (from.Bits() - 1))
-		}
-		mask |= (1<<from.Bits() - 1) << (shift + 16*i)
-		pattern |= int64(t.Encode(biases[i])) << (16 * i)
+		pair = e.permute(words[0], words[1], [4]int{bytes[0], bytes[0], 4 + bytes[1], 4 + bytes[1]})
 	}
-	spread := e.NewAnd(e.permute(words[0], words[1], [4]int{bytes[0], bytes[0], 4 + bytes[1], 4 + bytes[1]}), I32(mask))
-	if from.IsSigned() {
-		return e.NewXor(spread, I32(pattern)), biases
+	var mask, flips int64
+	for i, shift := range shifts {
+		biases[i] = float64(1<<(mantissa-shift) + flip)
+		mask |= (1<<bits - 1) << (shift + 16*i)
+		flips |= int64(t.Encode(biases[i])) << (16 * i)
 	}
-	return e.NewOr(spread, I32(pattern)), biases
+	return e.backend.Blend(pair, mask, flips), biases
 }
 
 type shiftKey struct {

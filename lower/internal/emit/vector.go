@@ -244,15 +244,29 @@ func (e *Emitter) gatherBytes(elements []*simt.Value) Value {
 		high, j := locate(elements[1])
 		return e.permute(low, high, [4]int{2 * i, 2*i + 1, 4 + 2*j, 5 + 2*j})
 	}
+	var words []Value
+	var sources, bytes [4]int
+	for i, element := range elements {
+		var word Value
+		if word, bytes[i] = locate(element); !slices.Contains(words, word) {
+			words = append(words, word)
+		}
+		sources[i] = slices.Index(words, word)
+	}
+	if len(words) <= 2 {
+		for i, source := range sources {
+			bytes[i] += 4 * source
+		}
+		return e.permute(words[0], words[len(words)-1], bytes)
+	}
 	var halves [2]Value
 	var at [2]int
 	for half := range halves {
-		low, i := locate(elements[2*half])
-		high, j := locate(elements[2*half+1])
+		i, j := bytes[2*half], bytes[2*half+1]
 		if i == j {
 			at[half], i, j = 2*(i%2), i&^1, j&^1
 		}
-		halves[half] = e.permute(low, high, [4]int{i, 4 + j, i ^ 1, 4 + (j ^ 1)})
+		halves[half] = e.permute(words[sources[2*half]], words[sources[2*half+1]], [4]int{i, 4 + j, i ^ 1, 4 + (j ^ 1)})
 	}
 	return e.permute(halves[0], halves[1], [4]int{at[0], at[0] + 1, 4 + at[1], 5 + at[1]})
 }

@@ -25,6 +25,12 @@ func (b *backend) Permute(low, high emit.Value, bytes [4]int) emit.Value {
 	return b.Call("nvvm.prmt", types.I32, low, high, emit.I32(bytes[0]|bytes[1]<<4|bytes[2]<<8|bytes[3]<<12))
 }
 
+// Blend implements emit.Backend.
+func (b *backend) Blend(word emit.Value, mask, flips int64) emit.Value {
+	p := b.ptx()
+	return p.compute("lop3.b32 %s, %s, %d, %d, 0x6A;", p.out(types.I32), p.in(word), mask, flips)[0]
+}
+
 func (b *backend) converts(t elem.Type) bool {
 	return b.Target.ConvertsF8 && (t == b.Target.F8 || t == b.Target.BF8)
 }
@@ -54,9 +60,10 @@ func (b *backend) Pairs(t elem.Type) func(code ir.Code, x, y emit.Value) emit.Va
 	const negativeZeros = 0x80008000
 	return func(code ir.Code, x, y emit.Value) emit.Value {
 		fma := "fma.rn." + typeNames[t] + "x2"
-		if code == ir.Sub {
-			return b.apply(fma, types.I32, y, emit.I32(int64(t.Encode(-1)*0x10001)), x)
+		if code == ir.Mul {
+			return b.apply(fma, types.I32, x, y, emit.I32(int64(negativeZeros)))
 		}
-		return b.apply(fma, types.I32, x, y, emit.I32(int64(negativeZeros)))
+		sign := map[ir.Code]float64{ir.Add: 1, ir.Sub: -1}[code]
+		return b.apply(fma, types.I32, y, emit.I32(int64(t.Encode(sign)*0x10001)), x)
 	}
 }

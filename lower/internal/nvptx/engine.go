@@ -17,6 +17,8 @@ func (b *backend) signal(op *simt.Value) {
 		p.do("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, %s, %s; @!done bra again; }", at, p.in(b.Get(op.Args[1])))
 	case op.Code == simt.SignalExpect:
 		p.do("mbarrier.arrive.expect_tx.shared::cta.b64 _, %s, %d;", at, op.Imm)
+	case op.Code == simt.SignalFetched:
+		p.do("cp.async.mbarrier.arrive.noinc.shared::cta.b64 %s;", at)
 	case len(op.Args) == 2:
 		p.do("%smbarrier.arrive.shared::cta.b64 _, %s;", p.when(op.Args[1]), at)
 	default:
@@ -44,7 +46,7 @@ func (b *backend) copy(op *simt.Value) {
 		p.do("fence.proxy.tensormap::generic.acquire.gpu [%s], 128;", tensorMap)
 	case simt.CopyOut:
 		dims, to := box(op.Args[2:])
-		p.do("cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, %s; cp.async.bulk.commit_group;", dims, to, p.at(op.Args[1]))
+		p.do("cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, %s;", dims, to, p.at(op.Args[1]))
 	default:
 		dims, from := box(op.Args[3:])
 		var multicast, receivers string

@@ -52,15 +52,19 @@ var plain = map[ir.Code]string{
 	simt.MatrixBegin:    "wgmma.fence.sync.aligned;",
 	simt.MatrixEnd:      "wgmma.commit_group.sync.aligned;",
 	simt.ProxyFence:     "fence.proxy.async.shared::cta;",
-	simt.ClusterBarrier: "barrier.cluster.arrive; barrier.cluster.wait;",
-	simt.CopyDrain:      "cp.async.bulk.wait_group.read 0;",
-	simt.AwaitEarlier:   "griddepcontrol.wait;",
-	simt.AdmitLater:     "griddepcontrol.launch_dependents;",
+	simt.ClusterBarrier: "barrier.cluster.arrive.relaxed; barrier.cluster.wait;",
+	simt.SignalFence:    "fence.mbarrier_init.release.cluster;",
+	simt.CopyCommit:     "cp.async.bulk.commit_group;",
+	// ptxas knows no fence but a branch. This one is never taken.
+	simt.OrderFence:   "{ .reg .pred p; .reg .b32 n; again: mov.u32 n, %nctaid.y; setp.eq.u32 p, n, 0; @p bra.uni again; }",
+	simt.AwaitEarlier: "griddepcontrol.wait;",
+	simt.AdmitLater:   "griddepcontrol.launch_dependents;",
 }
 
 // counted holds those whose one operand is Imm.
 var counted = map[ir.Code]string{
 	simt.MatrixWait: "wgmma.wait_group.sync.aligned",
+	simt.CopyDrain:  "cp.async.bulk.wait_group.read",
 	simt.ShrinkTo:   "setmaxnreg.dec.sync.aligned.u32",
 	simt.GrowTo:     "setmaxnreg.inc.sync.aligned.u32",
 }
@@ -71,9 +75,9 @@ func (b *backend) Effect(op *simt.Value) {
 	switch op.Code {
 	case simt.Thread:
 		b.Define(op, p.do("mov.u32 %s, %%tid.x;", p.out(types.I32))[0])
-	case simt.GlobalLoad, simt.GlobalStore, simt.GlobalAdd:
+	case simt.GlobalLoad, simt.GlobalStore, simt.GlobalAdd, simt.Fetch:
 		b.global(op)
-	case simt.SharedLoad, simt.SharedStore, simt.MatrixStore:
+	case simt.SharedLoad, simt.SharedStore, simt.MatrixLoad, simt.MatrixStore:
 		b.sharedAccess(op)
 	case simt.Shuffle:
 		b.Define(op, b.Wordwise(b.Get(op.Args[0]), func(word emit.Value) emit.Value { return b.shuffle("bfly", word, op.Imm) }))
@@ -87,11 +91,15 @@ func (b *backend) Effect(op *simt.Value) {
 		} else {
 			p.do("bar.sync 1, %d;", op.Imm)
 		}
-	case simt.SignalInit, simt.SignalWait, simt.SignalExpect, simt.SignalArrive:
+	case simt.GroupBarrier:
+		p.do("bar.sync %s, %d;", p.in(b.Plus(b.Get(op.Args[0]), 2)), op.Imm)
+	case simt.Elect:
+		b.Define(op, p.do("elect.sync _|%s, 0xffffffff;", p.out(types.I1))[0])
+	case simt.SignalInit, simt.SignalWait, simt.SignalExpect, simt.SignalFetched, simt.SignalArrive:
 		b.signal(op)
 	case simt.CopyIn, simt.CopyOut, simt.MapAcquire, simt.MapPrefetch:
 		b.copy(op)
-	case simt.MatrixWait, simt.ShrinkTo, simt.GrowTo:
+	case simt.MatrixWait, simt.CopyDrain, simt.ShrinkTo, simt.GrowTo:
 		p.do("%s %d;", counted[op.Code], op.Imm)
 	default:
 		if plain[op.Code] == "" {

@@ -173,7 +173,7 @@ func Formula(op *ir.Op) *formula.Expr {
 		return formula.Name(op.Arg.Name)
 	case op.Code == ir.Launch:
 		return op.Formula
-	case op.Code == ir.Widen:
+	case op.Code == ir.Widen || op.Code == ir.Assume:
 		return Formula(op.Args[0])
 	case arithmetic:
 		if x, y := Formula(op.Args[0]), Formula(op.Args[1]); x != nil && y != nil {

@@ -18,13 +18,14 @@ const shortRun = 128
 // tiles and warps given here, in the order rows, columns, k.
 type candidate struct {
 	tiles       [3]int
-	warps       [2]int
+	warps       [3]int
 	swapped     bool
 	specialized bool
 
 	threads int
 	fits    []fit
 	stages  []stage
+	fetches []fetch
 	usage
 }
 
@@ -58,14 +59,16 @@ type search struct {
 	lead     [3]*ir.Axis
 	store    *ir.Op // the first store of the lead product's tile
 	lengths  map[*ir.Axis]int
-	others   map[*ir.Axis]int // the tiles of the axes that the search leaves alone
+	groups   []map[*ir.Axis]int // the lengths in each of a sample of the launches
+	others   map[*ir.Axis]int   // the tiles of the axes that the search leaves alone
 	carried  []*ir.Var
-	// splittable is set if the lead product's loop can be split.
-	splittable    bool
-	outputs       []*ir.Op // the stores that the copy engine can do
-	periods       map[periodKey]int
-	footprint     float64
-	scalarControl bool
+	// These say whether waves can share the tiles of the lead product's loop, and workgroups its trips.
+	shareable, splittable bool
+	outputs               []*ir.Op // the stores that the copy engine can do
+	fetchable             []*ir.Op
+	periods               map[periodKey]int
+	footprint             float64
+	scalarControl         bool
 }
 
 func (s *search) tile(c *candidate, axis *ir.Axis) int {
@@ -86,13 +89,15 @@ func (s *search) warpsAlong(c *candidate, axis *ir.Axis) (count, place int) {
 		return c.warps[first], s.Target.WaveSize
 	case s.lead[second]:
 		return c.warps[second], s.Target.WaveSize * c.warps[first]
+	case s.lead[2]:
+		return c.warps[2], c.threads / c.warps[2]
 	}
 	return 1, c.threads
 }
 
 // arrange gives each product an instruction and each operand a route.
 func (s *search) arrange(c *candidate) *misfit {
-	c.threads = c.warps[0] * c.warps[1] * s.Target.WaveSize
+	c.threads = c.warps[0] * c.warps[1] * c.warps[2] * s.Target.WaveSize
 	for _, p := range s.products {
 		f, refused := s.fitProduct(c, p)
 		if refused != nil {
@@ -105,6 +110,7 @@ func (s *search) arrange(c *candidate) *misfit {
 		c.fits = append(c.fits, f)
 	}
 	if c.specialized {
+		s.planFetches(c)
 		return s.checkCopies(c)
 	}
 	return nil
@@ -203,7 +209,8 @@ func (s *search) spread(c *candidate, f *fit, m *ir.MMA) *misfit {
 		if s.wanted.MMA["n"] != 0 {
 			width = s.wanted.MMA["n"]
 		}
-		for width > 256 && width%2 == 0 {
+		// The assembler wants an instruction to fit the registers that threads have before they trade any.
+		for most := min(256, 2*(s.evenShare(c.threads+GroupThreads)-32)); width > most && width%2 == 0 && s.wanted.MMA["n"] == 0; {
 			width /= 2
 		}
 		wide := target.Widened(m, width)
@@ -212,7 +219,20 @@ func (s *search) spread(c *candidate, f *fit, m *ir.MMA) *misfit {
 		}
 		m = wide
 	}
-	run := gcd(f.Run, s.tile(c, f.k))
+	// Bytes that lie across k are read in pairs.
+	if o := f.sides[0]; s.Target.MovesMatrices && m.K > 1 && s.routeOf(o, m, 0, c.specialized) == unpacked && o.loads[0].Type.Bits() == 8 && edit.Contiguous(o.loads[0]) == o.free {
+		m = target.Paired(m)
+	}
+	reorders := !m.ReadsShared && !f.sides[0].settled && !f.sides[1].settled // k, within a run
+	if reorders && len(m.A.Cols) == 3 {
+		m = target.Gathered(m)
+	}
+	depthWarps, depthPlace := s.warpsAlong(c, f.k)
+	if s.tile(c, f.k)%(depthWarps*m.K) != 0 {
+		return s.indivisible(f.k, s.tile(c, f.k), depthWarps, m.K)
+	}
+	depth := s.tile(c, f.k) / depthWarps
+	run := gcd(f.Run, depth)
 	if m.ShortSum && !s.wanted.FastSums && run > shortRun {
 		run = gcd(run, shortRun)
 	}
@@ -227,21 +247,32 @@ func (s *search) spread(c *candidate, f *fit, m *ir.MMA) *misfit {
 	f.MMA, f.Run = m, run
 	f.M = s.freeSpread(c, f, 0, ir.Spread{Extent: m.M, Low: contiguous(m.D.Rows), Units: rowWarps / together, Place: rowPlace * together})
 	f.N = s.freeSpread(c, f, 1, ir.Spread{Extent: m.N, Low: contiguous(m.D.Cols), Units: colWarps, Place: colPlace})
-	f.K = ir.Spread{Extent: m.K, Low: contiguous(m.A.Cols), Near: 1, Units: 1, Place: c.threads}
+	f.K = ir.Spread{Extent: m.K, Low: contiguous(m.A.Cols), Near: 1, Units: depthWarps, Place: depthPlace}
 	// The order of k within a run is free, so a thread takes 16 consecutive bytes.
-	if !m.ReadsShared && !f.sides[0].settled && !f.sides[1].settled {
-		f.K.Near = gcd(run/m.K, max(1, 8*widestAccess/(f.K.Low*m.A.Type.Bits())))
+	if reorders {
+		bytes := widestAccess
+		if c.specialized && m.K > 1 { // under the copy engine's swizzle, two rows of 4 × 16 bytes share their banks
+			bytes *= 2
+		}
+		f.K.Near = gcd(run/m.K, max(1, 8*bytes/(f.K.Low*m.A.Type.Bits())))
 	}
-	f.K.Far = s.tile(c, f.k) / m.K / f.K.Near
+	switch {
+	case depthWarps > 1 && !reorders:
+		f.K.Low, f.K.Near = m.K, depth/m.K
+	case depthWarps > 1 && f.Run != 0: // a wave takes whole runs
+		f.K.Near = run / m.K
+	}
+	f.K.Far = depth / m.K / f.K.Near
 	return nil
 }
 
 // contiguous is Digits.Contiguous for an instruction's own digits, whose lowest comes first.
 func contiguous(digits ir.Digits) int {
-	if len(digits) == 0 || digits[0].Thread {
-		return 1
+	run := 1
+	for i := 0; i < len(digits) && !digits[i].Thread && digits[i].Weight == run; i++ {
+		run *= digits[i].Size
 	}
-	return digits[0].Size
+	return run
 }
 
 // freeSpread repeats an instruction along a free axis. Along the result's contiguous

@@ -75,6 +75,8 @@ func terms(op *ir.Op, negate bool, list []term) []term {
 		return terms(op.Args[1], negate != (op.Code == ir.Sub), terms(op.Args[0], negate, list))
 	case op.Code == ir.Neg:
 		return terms(op.Args[0], !negate, list)
+	case op.Code == ir.Widen && (op.Args[0].Code == ir.Add || op.Args[0].Code == ir.Sub) && productBits(op, 0) < 32:
+		return terms(op.Args[0], negate, list)
 	}
 	return append(list, term{op, negate})
 }
@@ -96,7 +98,7 @@ func (s *stepper) contract(b *edit.Builder, sum *ir.Op) *ir.Op {
 		return b.Add(sum)
 	}
 	for _, t := range rest {
-		part := b.Add(&ir.Op{Code: ir.ReduceSum, Type: sum.Type, Axis: sum.Axis, Axes: sum.Axes, Args: []*ir.Op{t.value}})
+		part := b.Add(&ir.Op{Code: ir.ReduceSum, Type: sum.Type, Axis: sum.Axis, Axes: sum.Axes, Args: []*ir.Op{b.Convert(t.value, sum.Type)}})
 		code := ir.Add
 		if t.negate {
 			code = ir.Sub
@@ -117,18 +119,22 @@ func (t *term) factors(b *edit.Builder, op *ir.Op, k *ir.Axis, list []*ir.Op) []
 		return t.factors(b, op.Args[0], k, list)
 	case op.Code == ir.Div && op.Type == elem.F32 && period(op.Args[1], k) != 1:
 		return append(t.factors(b, op.Args[0], k, list), b.Op(ir.Div, elem.F32, b.Number(elem.F32, 1), op.Args[1]))
-	case op.Code == ir.Widen && (op.Args[0].Type.Bits() < 32 || productBits(op.Args[0], 0) < 32):
+	case op.Code == ir.Widen && (op.Args[0].Type.Bits() < 32 || op.Args[0].Code == ir.Mul && productBits(op.Args[0], 0) < 32 || op.Args[0].Code == ir.Widen && productBits(op, 0) < 32):
 		return t.factors(b, op.Args[0], k, list)
 	}
 	return append(list, op)
 }
 
-// productBits bounds the width of an integer product.
+// productBits bounds the width of an integer sum of products.
 func productBits(op *ir.Op, depth int) int {
 	switch {
 	case depth > 4:
 	case op.Code == ir.Mul:
 		return productBits(op.Args[0], depth+1) + productBits(op.Args[1], depth+1)
+	case op.Code == ir.Add || op.Code == ir.Sub:
+		if op.Type.IsInt() {
+			return 1 + max(productBits(op.Args[0], depth+1), productBits(op.Args[1], depth+1))
+		}
 	case op.Code == ir.Widen:
 		return productBits(op.Args[0], depth+1)
 	}

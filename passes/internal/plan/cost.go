@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math"
 	"slices"
 
 	"tilec/ir"
@@ -11,8 +12,11 @@ import (
 const (
 	memoryLatency  = 1000
 	barrierLatency = 150
-	launchLatency  = 5000 // of the second step of a split
+	launchLatency  = 3500 // of the second step of a split
 )
+
+// longestLoop is about as many instructions as the fastest cache of them holds.
+const longestLoop = 3000
 
 // trip is what one workgroup's pass through the loop asks of a compute unit, in cycles.
 type trip struct{ matrix, vector, shared, cache float64 }
@@ -20,20 +24,28 @@ type trip struct{ matrix, vector, shared, cache float64 }
 // busy is the trip's length when its parts overlap, as they mostly do.
 func (t trip) busy() float64 {
 	longest := max(t.matrix, t.vector, t.shared, t.cache)
-	return longest + 0.2*(t.matrix+t.vector+t.shared+t.cache-longest)
+	return longest + 0.1*(t.matrix+t.vector+t.shared+t.cache-longest)
+}
+
+func (t trip) longest() string {
+	parts := []float64{t.matrix, t.vector, t.shared, t.cache}
+	return []string{"the matrix cores", "the vector units", "LDS", "the cache's bandwidth"}[slices.Index(parts, slices.Max(parts))]
 }
 
 func (s *search) tripOf(c *candidate) trip {
 	var t trip
 	rates, waves := s.Target.Rates, float64(c.threads/s.Target.WaveSize)
 	instructions, sharedBytes := 0, 0
+	if c.specialized { // to await a slot and release it
+		instructions = 30
+	}
 	var seen []*operand
 	for i := range c.fits {
 		f := &c.fits[i]
 		count := f.M.Repeats() * f.N.Repeats() * f.K.Repeats() * c.threads / f.MMA.Threads
 		t.matrix += float64(count*f.MMA.Cycles) / float64(rates.SIMDs)
 		if rows, cols := f.perThread(); f.Promote {
-			instructions += rows*cols*s.tile(c, f.k)/f.Run + 4*s.scaleValues(c, i)
+			instructions += rows*cols*f.runs() + 4*s.scaleValues(c, i)
 		}
 		for side, o := range f.sides {
 			if !f.inRegisters(side) {
@@ -51,6 +63,9 @@ func (s *search) tripOf(c *candidate) trip {
 	t.shared = float64(sharedBytes) / float64(4*s.Target.Banks.Count)
 	if c.fits[0].MMA.K == 1 {
 		t.vector, t.matrix = t.vector+t.matrix, 0
+		if t.vector/waves*float64(rates.SIMDs)/rates.IssueCycles > longestLoop {
+			t.vector *= 1.1
+		}
 	}
 	return t
 }
@@ -69,6 +84,9 @@ func (s *search) operandCost(c *candidate, f *fit, side int) (instructions, shar
 	if o.value.Type != typ {
 		work += 2
 	}
+	if typ.Bits() == 16 && len(o.loads) > 0 && o.loads[0].Type.IsInt() { // two at a time
+		work = cdiv(work, 2)
+	}
 	instructions = work * elements / handlers
 	for _, load := range o.loads {
 		inner := edit.Contiguous(load)
@@ -76,11 +94,14 @@ func (s *search) operandCost(c *candidate, f *fit, side int) (instructions, shar
 		if inner != nil && !o.packed { // a short row wastes part of a cache line
 			bytes *= max(1, min(2, 0.5+64/float64(s.tile(c, inner)*load.Type.Bits()/8)))
 		}
+		if dim := load.Arg.Storage.Inner; dim >= 0 && !o.packed && s.typical(load.Arg.Shape[dim])*load.Type.Bits()%(8*32) != 0 {
+			bytes *= 2 // each row of the tile straddles two lines
+		}
 		if inner != o.k && f.routes[side] != copied {
 			instructions += elements / handlers
 		}
-		if c.cluster > 1 && !load.Axes.Has(s.lead[c.clusterAxis]) {
-			bytes /= float64(c.cluster)
+		if !load.Axes.Has(c.cluster.axis) {
+			bytes /= float64(c.cluster.size)
 		}
 		cached += bytes
 	}
@@ -127,24 +148,37 @@ func (s *search) storeCycles(c *candidate) float64 {
 	case f.Cols:
 		run = f.N.Low * f.N.Near
 	}
-	if c.outputBytes > 0 {
+	if c.outputSlots > 0 {
 		return float64(elements) / 32
 	}
 	stores := elements / min(run, s.store.Arg.Storage.Align) / s.Target.WaveSize
 	return float64(elements*bits/8)/s.Target.Rates.CacheBytes + 8*float64(stores)
 }
 
-// estimate picks a candidate's split, and its time with that.
-func (s *search) estimate(c *candidate) {
-	tiles, trips := float64(max(len(s.launches), 1)), 1
-	for _, axis := range s.Axes {
-		switch count := cdiv(s.lengths[axis], s.tile(c, axis)); s.Decl(axis).Code {
-		case ir.Grid:
-			tiles *= float64(count)
-		case ir.For:
-			trips = min(trips*count, 1<<30)
+// workOf counts a candidate's tiles, and the mean of their trips.
+func (s *search) workOf(c *candidate) (tiles float64, trips int) {
+	work := 0.0
+	for _, lengths := range s.groups {
+		here, each := 1.0, 1.0
+		for _, axis := range s.Axes {
+			switch count := cdiv(lengths[axis], s.tile(c, axis)); {
+			case axis == c.cluster.axis:
+				here *= float64(cdiv(count, c.cluster.size) * c.cluster.size)
+			case s.Decl(axis).Code == ir.Grid:
+				here *= float64(count)
+			case s.Decl(axis).Code == ir.For:
+				each *= float64(count)
+			}
 		}
+		tiles, work = tiles+here, work+here*each
 	}
+	share := float64(max(len(s.launches), 1)) / float64(len(s.groups))
+	return tiles * share, int(min(math.Round(work/tiles), 1<<30))
+}
+
+// estimateTime picks a candidate's split, and its time with that.
+func (s *search) estimateTime(c *candidate) {
+	tiles, trips := s.workOf(c)
 	t, store := s.tripOf(c), s.storeCycles(c)
 	options := []int{1}
 	if ways := s.wanted.Split[s.lead[2].Name]; ways > 0 {
@@ -152,18 +186,18 @@ func (s *search) estimate(c *candidate) {
 	} else if s.splittable && tiles < float64(s.Target.Rates.Units) {
 		options = []int{1, 2, 4, 8}
 	}
-	for _, ways := range options {
-		cycles := s.timeOf(c, t, tiles*float64(ways), cdiv(trips, ways), store)
+	for i, ways := range options {
+		e := s.timeOf(c, t, tiles*float64(ways), cdiv(trips, ways), store)
 		if ways > 1 {
-			cycles += launchLatency + 8*tiles*float64(ways*c.tiles[0]*c.tiles[1])/s.Target.Rates.MemoryBytes
+			e.cycles += launchLatency + 8*tiles*float64(ways*c.tiles[0]*c.tiles[1])/s.Target.Rates.MemoryBytes
 		}
-		if c.ways == 0 || cycles < c.cycles {
-			c.ways, c.cycles = ways, cycles
+		if i == 0 || e.cycles < c.cycles {
+			c.ways, c.estimate = ways, e
 		}
 	}
 }
 
-func (s *search) timeOf(c *candidate, t trip, tiles float64, trips int, store float64) float64 {
+func (s *search) timeOf(c *candidate, t trip, tiles float64, trips int, store float64) estimate {
 	rates := s.Target.Rates
 	each := cdiv(int(min(tiles, 1<<40)), rates.Units)
 	together := min(c.resident, each)
@@ -174,17 +208,29 @@ func (s *search) timeOf(c *candidate, t trip, tiles float64, trips int, store fl
 		inFlight, stall = c.buffers-1, barrierLatency/crowd/crowd
 	}
 	step := float64(together)*t.busy()/min(crowd, 1) + stall
-	if crowd <= 1 && c.fits[0].MMA.ReadsShared {
-		step += t.vector
+	if c.fits[0].MMA.ReadsShared { // a wave group multiplies or computes, never both at once
+		step = max(step, (t.matrix+2*t.vector)/crowd+barrierLatency)
 	}
-	step = max(step, memoryLatency/max(float64(inFlight), 0.7))
+	// A slot is away for the latency and then for its transfer. Near that limit, jitter costs too.
+	refill := (memoryLatency + t.cache) / max(float64(inFlight), 0.7)
+	step = max(step, refill) + 0.1*min(step, refill)
+	if c.specialized && len(c.fetches) < len(s.fetchable) { // consumers load the rest themselves, behind the ring
+		step = max(1.3*step, memoryLatency)
+	}
 	overhead := float64(together) * store
 	if !c.specialized {
 		overhead += 2 * memoryLatency
 	}
 	compute := float64(cdiv(each, together))*(float64(trips)*step+overhead) + memoryLatency
 	memory := s.footprint / rates.MemoryBytes
-	return max(compute, memory) + 0.1*min(compute, memory)
+	e := estimate{cycles: max(compute, memory) + 0.1*min(compute, memory), bound: t.longest(), tiles: int(tiles), trips: trips}
+	switch {
+	case memory > compute:
+		e.bound = "the memory's bandwidth"
+	case refill > float64(together)*t.busy():
+		e.bound = "the memory's latency"
+	}
+	return e
 }
 
 // bytesTouched is the size of all the tensors, which must each cross the memory bus once.

@@ -10,9 +10,10 @@ import (
 )
 
 // mergeAxes joins grid axes that only ever index neighbouring, packed dimensions, so
-// that short rows do not leave lanes idle.
+// that short rows do not leave lanes idle. The joint axis keeps the inner one's name; a schedule
+// that gives the outer one a tile keeps the two apart.
 func (s *stepper) mergeAxes() {
-	if s.wanted.Block != nil || s.wanted.Pad != nil || s.request.DeviceTable {
+	if s.wanted.Pad != nil || s.request.DeviceTable {
 		return
 	}
 	for merged := true; merged; {
@@ -66,7 +67,7 @@ func (s *stepper) merge(outer, inner *ir.Op) bool {
 		}
 	}
 	dims, ok := s.neighbours(outer, inner)
-	if !ok {
+	if !ok || s.wanted.Block[outer.Axis.Name] != 0 {
 		return false
 	}
 	extent := formula.Binary(formula.Mul, edit.Formula(s.Decl(outer.Axis).Args[1]), edit.Formula(s.Decl(inner.Axis).Args[1]))
@@ -90,7 +91,6 @@ func (s *stepper) merge(outer, inner *ir.Op) bool {
 
 // dropOuter removes the outer axis from the kernel and gives the inner one the joint extent.
 func (s *stepper) dropOuter(outer *ir.Op, inner *ir.Axis, dims map[*ir.Arg]int, extent *formula.Expr) {
-	inner.Name = outer.Axis.Name + inner.Name
 	edit.Rewrite(s.Kernel.Body, func(b *edit.Builder, op *ir.Op) *ir.Op {
 		op.Axes = op.Axes.Without(outer.Axis)
 		if op.Var != nil {

@@ -127,13 +127,13 @@ func (s *stepper) routeOf(o *operand, m *ir.MMA, side int, specialized bool) rou
 		}
 		return direct
 	}
-	if !specialized || !o.copyable || !m.ReadsShared {
+	if !specialized || !o.copyable {
 		return staged
 	}
 	alongK := !slices.ContainsFunc(o.loads, func(load *ir.Op) bool { return edit.Contiguous(load) != o.k })
 	wanted := []ir.Operand{m.A, m.B}[side].Type
 	switch {
-	case o.value == o.loads[0] && o.value.Type == wanted && (alongK || wanted.Bits() == 16) && s.zeroBeyondEnd(o.value, o.k):
+	case m.ReadsShared && o.value == o.loads[0] && o.value.Type == wanted && (alongK || wanted.Bits() == 16) && s.zeroBeyondEnd(o.value, o.k):
 		return copied
 	case !inPlace:
 		return unpacked

@@ -16,12 +16,12 @@ import (
 
 // Plan is one variant of a kernel, ready to compile.
 type Plan struct {
-	Target    *target.Target
-	Steps     []*Step
-	Guards    []abi.Guard
-	Warnings  []*diag.Diagnostic
-	Workspace *formula.Expr
-	Grouped   bool
+	Target               *target.Target
+	Steps                []*Step
+	Guards               []abi.Guard
+	Warnings             []*diag.Diagnostic
+	Workspace            *formula.Expr
+	Grouped, DeviceTable bool
 }
 
 // Step is one launch.
@@ -31,6 +31,10 @@ type Step struct {
 	Threads  int         // not counting a producer's
 	Resident int         // workgroups that fit a compute unit together
 	Cycles   float64     // the cost model's estimate
+	Reasons  []string
+
+	// Rebalances says that a producer's threads hand their registers to the consumers.
+	Rebalances bool
 
 	// Unpadded axes are promised to end on a whole tile.
 	Unpadded ir.Axes
@@ -57,11 +61,22 @@ type planner struct {
 	*Plan
 	request  Request
 	launches []map[string]int64
+	// exploring widens the search to tiles that suit only these very sizes, and keeps its ranking.
+	exploring    bool
+	alternatives []ir.Schedule
 }
 
 // New plans a variant.
 func New(source *ir.Kernel, r Request) (*Plan, error) {
-	p := &planner{Plan: &Plan{Target: r.Target, Grouped: r.Grouped}, request: r}
+	p, err := plan(source, r, false)
+	if err != nil {
+		return nil, err
+	}
+	return p.Plan, nil
+}
+
+func plan(source *ir.Kernel, r Request, exploring bool) (*planner, error) {
+	p := &planner{Plan: &Plan{Target: r.Target, Grouped: r.Grouped, DeviceTable: r.DeviceTable}, request: r, exploring: exploring}
 	k := edit.Kernel(source)
 	edit.Share(k.Body)
 	edit.Prune(k.Body)
@@ -84,7 +99,7 @@ func New(source *ir.Kernel, r Request) (*Plan, error) {
 	for _, step := range p.Steps {
 		p.limitOffsets(step)
 	}
-	return p.Plan, nil
+	return p, nil
 }
 
 // stepper plans one step.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"tilec/internal/diag"
@@ -15,25 +16,37 @@ func (s *stepper) chooseProducts(dots []*ir.Op) error {
 	if err != nil {
 		return err
 	}
-	var best *candidate
+	var fitting []*candidate
 	var closest *misfit
 	for c := range search.candidates {
 		refused := search.arrange(c)
 		if refused == nil {
 			refused = search.measure(c)
 		}
-		switch {
-		case refused == nil && (best == nil || c.cycles < best.cycles):
-			best = c
-		case refused != nil && (closest == nil || refused.progress > closest.progress):
+		if refused == nil {
+			fitting = append(fitting, c)
+		} else if closest == nil || refused.progress > closest.progress {
 			closest = refused
 		}
 	}
-	if best == nil {
+	if fitting == nil {
 		return closest.explain()
+	}
+	best := fastest(fitting)
+	others := slices.DeleteFunc(slices.Clone(fitting), func(c *candidate) bool { return [2]int(c.tiles[:]) == [2]int(best.tiles[:]) })
+	s.Reasons = search.reasons(best, len(fitting), fastest(others))
+	if s.exploring && s.alternatives == nil {
+		s.alternatives = search.rank(fitting)
 	}
 	search.adopt(best)
 	return nil
+}
+
+func fastest(candidates []*candidate) *candidate {
+	if len(candidates) == 0 {
+		return nil
+	}
+	return slices.MinFunc(candidates, func(a, b *candidate) int { return cmp.Compare(a.cycles, b.cycles) })
 }
 
 func (s *stepper) newSearch(dots []*ir.Op) (*search, error) {
@@ -41,7 +54,7 @@ func (s *stepper) newSearch(dots []*ir.Op) (*search, error) {
 	search := &search{
 		stepper: s, lead: [3]*ir.Axis{lead.Product.Rows, lead.Product.Cols, lead.Axis},
 		lengths: map[*ir.Axis]int{}, others: map[*ir.Axis]int{}, periods: map[periodKey]int{},
-		footprint: s.bytesTouched(), scalarControl: s.hasScalarControl(),
+		footprint: s.bytesTouched(), scalarControl: s.hasScalarControl(), shareable: s.onlyAddsProducts(dots),
 	}
 	known := map[*ir.Op]*operand{}
 	for _, dot := range dots {
@@ -59,13 +72,16 @@ func (s *stepper) newSearch(dots []*ir.Op) (*search, error) {
 				search.others[axis] = 64
 			}
 		}
-		if s.wanted.Warps[axis.Name] > 1 && axis != search.lead[0] && axis != search.lead[1] {
+		if s.wanted.Warps[axis.Name] > 1 && axis != search.lead[0] && axis != search.lead[1] && (axis != lead.Axis || !search.shareable) {
 			return nil, diag.Errorf(s.at("warps"), "warps lie along %s and %s, not %s", search.lead[0].Name, search.lead[1].Name, axis.Name).
-				Helpf("split shares a loop among workgroups")
+				Notef("they can share a plain for loop only if it does nothing but add products to its variables")
 		}
 	}
 	// The rows are the batch, which changes from call to call: a few classes keep variants few.
-	search.lengths[search.lead[0]] = max(16, ceilPower(4, search.lengths[search.lead[0]]))
+	if !s.exploring {
+		search.lengths[search.lead[0]] = sizeClass(search.lengths[search.lead[0]])
+	}
+	search.groups = search.sampleGroups()
 	for _, store := range edit.Find(s.Kernel.Body, ir.Store, ir.Atomic) {
 		if search.store == nil || !search.store.Axes.Has(search.lead[1]) && store.Axes.Has(search.lead[1]) {
 			search.store = store
@@ -74,9 +90,36 @@ func (s *stepper) newSearch(dots []*ir.Op) (*search, error) {
 	for _, declare := range edit.Find(s.Work(), ir.Declare) {
 		search.carried = append(search.carried, declare.Var)
 	}
-	search.outputs = search.copiedStores()
+	search.outputs, search.fetchable = search.copiedStores(), search.fetchedLoads()
 	search.splittable = s.maySplit && !s.request.Fallback && s.wanted.Tail == "" && s.wanted.HotLoop == ir.Auto && s.whyNotSplit(ir.Axes{lead.Axis}) == ""
 	return search, nil
+}
+
+// sampleGroups returns the axes' lengths in a few groups of a grouped launch, or else the usual ones.
+func (s *search) sampleGroups() (groups []map[*ir.Axis]int) {
+	const most = 16
+	if len(s.launches) < 2 || s.request.Fallback {
+		return []map[*ir.Axis]int{s.lengths}
+	}
+	count := min(most, len(s.launches))
+	for i := range count {
+		one := *s.planner
+		one.launches = s.launches[i*len(s.launches)/count:][:1]
+		group, lengths := &stepper{planner: &one, Step: s.Step, Outline: s.Outline}, map[*ir.Axis]int{}
+		for _, axis := range s.Axes {
+			lengths[axis] = group.length(axis)
+		}
+		groups = append(groups, lengths)
+	}
+	return groups
+}
+
+// sizeClass gives the size that stands for all in a class: 16, 64, and from there about each power of two.
+func sizeClass(size int) int {
+	if size <= 256 {
+		return max(16, ceilPower(4, size))
+	}
+	return ceilPower(2, size*3/4+1)
 }
 
 func (s *search) tileOptions(which int) []int {
@@ -87,9 +130,11 @@ func (s *search) tileOptions(which int) []int {
 	if which == 2 {
 		return s.depthOptions()
 	}
-	options := []int{16, 32, 64, 128, 256}
+	options := []int{16, 32, 64, 128, 192, 256}
 	if s.request.Fallback {
 		options = options[:3]
+	} else if s.exploring {
+		options = []int{16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}
 	}
 	// No more than one size that covers the whole axis, unless warps need it.
 	if covering := slices.IndexFunc(options, func(tile int) bool { return tile >= max(s.lengths[axis], 64) }); covering >= 0 && s.wanted.Warps == nil {
@@ -108,7 +153,7 @@ func (s *search) depthOptions() []int {
 	p := s.products[0]
 	m, run := p.instructions[0][0], p.op.Product.Run
 	var options []int
-	for _, bytes := range []int{32, 64, 128, 256, 512} {
+	for _, bytes := range []int{32, 64, 128, 256, 512, 1024} {
 		depth := max(bytes*8/m.A.Type.Bits(), m.K)
 		if run != 0 && run%depth != 0 && depth%run != 0 {
 			depth = max(1, depth/run) * run
@@ -120,14 +165,47 @@ func (s *search) depthOptions() []int {
 	return slices.Compact(options)
 }
 
-func (s *search) warpOptions() [][2]int {
-	if s.wanted.Warps != nil {
-		return [][2]int{{max(s.wanted.Warps[s.lead[0].Name], 1), max(s.wanted.Warps[s.lead[1].Name], 1)}}
+// onlyAddsProducts reports whether the products are all in one plain loop, which adds each
+// once to a variable of its own shape and changes nothing else.
+func (s *stepper) onlyAddsProducts(dots []*ir.Op) bool {
+	loop, added := s.Decl(dots[0].Axis), 0
+	if loop.Code != ir.For || loop.Axis.Fixed != 0 || len(edit.Find(loop.Body, ir.Declare, ir.For, ir.Store, ir.Atomic)) > 0 {
+		return false
 	}
-	options := [][2]int{{2, 2}, {4, 1}, {1, 4}, {4, 2}, {2, 4}, {8, 1}, {1, 8}, {2, 1}, {1, 2}, {1, 1}}
+	var seen []*ir.Var
+	for _, set := range edit.Find(loop.Body, ir.Set) {
+		sum := set.Args[0]
+		for ; sum.Code == ir.Dot && sum.Axis == loop.Axis && sum.Axes.Covers(set.Var.Axes); sum = sum.Args[2] {
+			if p, lead := sum.Product, dots[0].Product; p.Rows == lead.Rows && p.Cols == lead.Cols {
+				added++
+			}
+		}
+		if sum.Code != ir.Get || sum.Var != set.Var || slices.Contains(seen, set.Var) {
+			return false
+		}
+		seen = append(seen, set.Var)
+	}
+	return added == len(dots)
+}
+
+func (s *search) warpOptions() [][3]int {
+	if s.wanted.Warps != nil {
+		var warps [3]int
+		for i, axis := range s.lead {
+			warps[i] = max(s.wanted.Warps[axis.Name], 1)
+		}
+		return [][3]int{warps}
+	}
+	options := [][3]int{{2, 2, 1}, {4, 1, 1}, {1, 4, 1}, {4, 2, 1}, {2, 4, 1}, {8, 1, 1}, {1, 8, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 1}}
+	if s.Target.CopyEngine { // three wave groups
+		options = append(options, [3]int{12, 1, 1}, [3]int{1, 12, 1})
+	}
+	if s.shareable && s.lengths[s.lead[0]] <= 16 && !s.request.Fallback {
+		options = append(options, [3]int{1, 1, 4}, [3]int{1, 2, 2}, [3]int{1, 2, 4}, [3]int{1, 4, 2}, [3]int{1, 4, 4})
+	}
 	// Waves that share a row of a step loop would each repeat its reductions.
 	if s.Decl(s.lead[1]).Code != ir.Grid {
-		return slices.DeleteFunc(options, func(warps [2]int) bool { return warps[1] > 1 })
+		return slices.DeleteFunc(options, func(warps [3]int) bool { return warps[1] > 1 })
 	}
 	return options
 }
@@ -171,6 +249,7 @@ func (s *search) adopt(c *candidate) {
 		axis.Tile = s.tile(c, axis)
 	}
 	s.Threads, s.Resident, s.Cycles = c.threads, c.resident, c.cycles
+	s.Rebalances = s.rebalances(c)
 	s.growTiles()
 	buffers := s.makeBuffers(c)
 	for i, f := range c.fits {
@@ -193,17 +272,25 @@ func (s *search) adopt(c *candidate) {
 	for name, ways := range s.wanted.Split {
 		s.Split, s.Ways = s.named(name)[0], ways
 	}
-	if c.cluster > 1 {
-		s.Cluster, s.ClusterSize = s.lead[c.clusterAxis], c.cluster
-	}
-	m, schedule := c.fits[0].MMA, &s.Schedule
+	s.Cluster, s.ClusterSize = c.cluster.axis, c.cluster.size
+	s.describe(c, &s.Schedule)
+}
+
+// describe writes a candidate's choices, but for its tiles, into a schedule.
+func (s *search) describe(c *candidate, schedule *ir.Schedule) {
+	m := c.fits[0].MMA
 	schedule.Warps = map[string]int{s.lead[0].Name: c.warps[0], s.lead[1].Name: c.warps[1]}
+	if c.warps[2] > 1 {
+		schedule.Warps[s.lead[2].Name] = c.warps[2]
+	}
 	if m.K > 1 {
 		schedule.MMA = map[string]int{"m": m.M, "n": m.N, "k": m.K}
 	}
 	schedule.TransposeC, schedule.Prefetch, schedule.Buffers = choice(c.swapped), c.prefetch, c.buffers
 	if c.specialized {
 		schedule.Scheduler = ir.Specialized
+	} else if schedule.Scheduler == "" {
+		schedule.Scheduler = ir.Intrawave
 	}
 }
 
@@ -223,9 +310,17 @@ func (s *search) makeBuffers(c *candidate) []*ir.Buffer {
 		}
 		buffers = append(buffers, buffer)
 	}
-	if c.outputBytes > 0 {
+	for _, f := range c.fetches {
+		f.load.Buffer, f.buffer.Slots, f.buffer.Ring = f.buffer, ring.Slots, ring
+	}
+	if c.outputSlots > 0 {
 		for _, store := range s.outputs {
-			s.copyThrough(store, s.lead[0], s.lead[1])
+			buffer := s.copyThrough(store, s.lead[0], s.lead[1])
+			buffer.Slots = c.outputSlots * c.threads / GroupThreads
+			for i, axis := range buffer.Axes {
+				buffer.Axes[i] = &ir.Axis{Name: axis.Name + ".piece", Tile: c.piece(store, axis)}
+				buffer.Dims[slices.Index(buffer.Dims, axis)] = buffer.Axes[i]
+			}
 		}
 	}
 	return buffers

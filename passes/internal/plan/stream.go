@@ -40,7 +40,8 @@ func (s *stepper) chooseStreaming() error {
 		}
 	}
 	s.growTiles()
-	s.Resident = max(1, 1024/s.Threads)
+	s.Resident, s.Cycles = max(1, 1024/s.Threads), memoryLatency+s.bytesTouched()/s.Target.Rates.MemoryBytes
+	s.Reasons = []string{"With no matrix product, its time is bound by the memory's bandwidth: tiles are long where memory is contiguous."}
 	s.Schedule.Prefetch, s.Schedule.Buffers = max(s.wanted.Prefetch, 1), 1
 	for name, ways := range s.wanted.Split {
 		s.Split, s.Ways = s.named(name)[0], ways
@@ -82,11 +83,22 @@ func (s *stepper) growTiles() {
 		}
 		return true
 	}
+	// A short row is best taken whole: a second tile would be nearly empty, and share its cache lines.
+	for _, axis := range slices.Clone(contiguous) {
+		if length := s.length(axis); len(contiguous) > 1 && s.Decl(axis).Code == ir.Grid && length > 64 && length < 128 {
+			axis.Tile, contiguous, open = 128, contiguous.Without(axis), open.Without(axis)
+		}
+	}
 	for len(contiguous) > 0 {
 		contiguous = slices.DeleteFunc(contiguous, func(axis *ir.Axis) bool { return !grow(axis) })
 	}
 	for _, axis := range open {
 		for grow(axis) {
+		}
+	}
+	for _, store := range edit.Find(s.Kernel.Body, ir.Store) { // a thread writes whole bytes
+		if axis := edit.Contiguous(store); store.Arg.Type.Bits() < 8 && open.Has(axis) {
+			axis.Tile = max(axis.Tile, 2)
 		}
 	}
 }
@@ -110,7 +122,11 @@ func (s *stepper) largestTile(with *ir.Axis) (size int, largest *ir.Op) {
 		}
 		elements := 1
 		for _, axis := range op.Axes {
-			elements = min(elements*axis.Tile, 1<<40)
+			held := axis.Tile
+			if len(op.Axes) > 2 && s.claimed.Has(axis) { // a product needs one scale for each run
+				held /= gcd(period(op, axis), held)
+			}
+			elements = min(elements*held, 1<<40)
 		}
 		if elements > size {
 			size, largest = elements, op

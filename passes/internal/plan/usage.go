@@ -14,22 +14,26 @@ import (
 const (
 	// spareRegisters is what addresses, counters and the like take.
 	spareRegisters = 20
-	mostSlots      = 8
+	mostSlots      = 12
 	// signalBytes is kept for a ring's barriers and for aligning buffers.
 	signalBytes = 1024
-	// ProducerThreads is the size of the wave group that holds a producer.
-	ProducerThreads = 128
+	// GroupThreads is the size of a wave group, which multiplies together and trades registers together.
+	GroupThreads = 128
+	// PartialSums is how many registers a wave group's unscaled sums take at a time.
+	PartialSums = 64
+	// pieceBytes is the most that a wave group hands to the copy engine at a time.
+	pieceBytes = 8 << 10
 )
 
 // usage is what a candidate takes, and the depths that follow from that.
 type usage struct {
-	prefetch, buffers    int
-	outputBytes          int // staged for the copy engine
-	sharedBytes          int
-	registers, resident  int
-	ways                 int
-	cluster, clusterAxis int
-	cycles               float64
+	prefetch, buffers        int
+	outputSlots, outputBytes int // of each wave group, and of all: for pieces on their way to the copy engine
+	sharedBytes              int
+	registers, resident      int
+	ways                     int
+	cluster                  cluster
+	estimate
 }
 
 func (c *candidate) slotsOf(st stage) int {
@@ -47,15 +51,23 @@ func (c *candidate) stagedBytes() int {
 	for _, st := range c.stages {
 		bytes += st.bytes * c.slotsOf(st)
 	}
-	if c.fits[0].MMA.ReadsShared {
+	for _, f := range c.fetches {
+		bytes += f.buffer.SlotBytes() * c.buffers
+	}
+	if c.specialized || c.fits[0].MMA.ReadsShared {
 		bytes += signalBytes
+	}
+	if sums := 4 * c.tiles[0] * c.tiles[1] * c.warps[2]; c.warps[2] > 1 && c.specialized {
+		return bytes + sums
+	} else if c.warps[2] > 1 {
+		return max(bytes, sums)
 	}
 	return bytes
 }
 
 // ConsumerRegisters is what each consumer thread gets when the producer has given up most of its own.
 func ConsumerRegisters(t *target.Target, threads int) int {
-	return min(t.Registers, (t.UnitRegisters-ProducerRegisters(threads)*ProducerThreads)/threads/8*8)
+	return min(t.Registers, (t.UnitRegisters-ProducerRegisters(threads)*GroupThreads)/threads/8*8)
 }
 
 // ProducerRegisters is what a producer's threads keep.
@@ -66,12 +78,29 @@ func ProducerRegisters(consumers int) int {
 	return 40
 }
 
+// evenShare is the registers of each thread when they share a unit evenly.
+func (s *search) evenShare(threads int) int {
+	waves := cdiv(threads/s.Target.WaveSize, s.Target.Rates.SIMDs) * s.Target.Rates.SIMDs
+	return min(s.Target.Registers, s.Target.UnitRegisters/(waves*s.Target.WaveSize)/8*8)
+}
+
+func (s *search) rebalances(c *candidate) bool {
+	return c.specialized && c.threads%GroupThreads == 0 && s.evenShare(c.threads+s.Target.WaveSize) < s.Target.Registers
+}
+
+func (s *search) registerLimit(c *candidate) int {
+	switch {
+	case s.rebalances(c):
+		return ConsumerRegisters(s.Target, c.threads)
+	case c.specialized:
+		return s.evenShare(c.threads + s.Target.WaveSize)
+	}
+	return s.evenShare(c.threads)
+}
+
 // measure picks a candidate's depths and estimates its time, or refuses it.
 func (s *search) measure(c *candidate) *misfit {
-	limit := min(s.Target.Registers, s.Target.UnitRegisters/c.threads)
-	if c.specialized {
-		limit = ConsumerRegisters(s.Target, c.threads)
-	}
+	limit := s.registerLimit(c)
 	if refused := s.chooseDepths(c); refused != nil {
 		return refused
 	}
@@ -87,10 +116,17 @@ func (s *search) measure(c *candidate) *misfit {
 	if !c.specialized {
 		c.resident = max(1, min(s.Target.UnitRegisters/(c.threads*cdiv(c.registers, 8)*8), s.Target.SharedBytes/max(c.sharedBytes, 1), 4))
 	}
-	if refused := s.chooseCluster(c); refused != nil {
+	clusters, refused := s.clusterOptions(c)
+	if refused != nil {
 		return refused
 	}
-	s.estimate(c)
+	best := usage{}
+	for _, c.cluster = range clusters {
+		if s.estimateTime(c); best.ways == 0 || c.cycles < best.cycles {
+			best = c.usage
+		}
+	}
+	c.usage = best
 	if c.registers > limit {
 		c.cycles *= 4 * float64(c.registers) / float64(limit) // it would spill
 	}
@@ -125,27 +161,46 @@ func (s *search) chooseDepths(c *candidate) *misfit {
 	return &misfit{2, func() *diag.Diagnostic { return s.explainShared(c, fits) }}
 }
 
-// chooseRing stages the output if at least three slots fit beside it, and gives the rest to slots.
-func (s *search) chooseRing(c *candidate, fits func() bool) {
+// piece is how much of an axis a wave group hands to the copy engine at a time.
+func (c *candidate) piece(store *ir.Op, axis *ir.Axis) int {
+	f := &c.fits[0]
+	if axis == f.Rows {
+		return f.M.Extent
+	}
+	return gcd(f.N.Extent, pieceBytes*8/f.M.Extent/store.Arg.Type.Bits())
+}
+
+// outputPieces returns what divides each wave group's number of pieces for every output,
+// and their bytes; or 0 if the copy engine cannot take them.
+func (s *search) outputPieces(c *candidate) (count, bytes int) {
+	f := &c.fits[0]
 	for _, store := range s.outputs {
-		c.outputBytes += c.tiles[0] * c.tiles[1] * store.Arg.Type.Bits() / 8
-		inner := slices.Index(s.lead[:], edit.Contiguous(store))
-		if c.tiles[inner]*store.Arg.Type.Bits()%(8*32) != 0 || c.tiles[1-inner] > 256 {
-			c.outputBytes = 0
-			break
+		bits, width := store.Arg.Type.Bits(), c.piece(store, f.Cols)
+		if !f.MMA.ReadsShared || c.warps[2] > 1 || c.piece(store, edit.Contiguous(store))*bits < 8*32 {
+			return 0, 0
+		}
+		count, bytes = gcd(count, f.M.Repeats()*f.N.Repeats()*f.N.Extent/width), bytes+max(f.M.Extent*width*bits/8, 1<<10)
+	}
+	return count, bytes
+}
+
+// chooseRing gives the ring all the slots that fit beside one piece of the output, and the output the rest.
+func (s *search) chooseRing(c *candidate, fits func() bool) {
+	count, bytes := s.outputPieces(c)
+	stage := func(slots int) bool {
+		c.outputSlots, c.outputBytes = slots, slots*bytes*c.threads/GroupThreads
+		return fits()
+	}
+	if c.buffers == 0 {
+		for c.buffers = mostSlots; !stage(min(count, 1)) && c.buffers > 2; c.buffers-- {
 		}
 	}
-	wanted := c.buffers
-	if wanted == 0 {
-		c.buffers = 3
-	}
-	if !fits() {
-		c.outputBytes = 0
-	}
-	if wanted == 0 {
-		for c.buffers = mostSlots; c.buffers > 2 && !fits(); c.buffers-- {
+	for slots := min(count, 4); slots > 0; slots-- {
+		if count%slots == 0 && stage(slots) {
+			return
 		}
 	}
+	stage(0)
 }
 
 func (s *search) explainShared(c *candidate, fits func() bool) *diag.Diagnostic {
@@ -175,59 +230,13 @@ func (s *search) explainShared(c *candidate, fits func() bool) *diag.Diagnostic 
 	return err.Helpf("use a smaller block")
 }
 
-// chooseCluster pairs workgroups so that they share the larger of two copied tiles.
-func (s *search) chooseCluster(c *candidate) *misfit {
-	c.cluster = 1
-	possible := c.specialized && s.IsStatic() && !s.Grouped && len(s.products[0].sides[0].loads) > 0
-	for name, size := range s.wanted.Cluster {
-		c.cluster, c.clusterAxis = size, slices.IndexFunc(s.lead[:2], func(axis *ir.Axis) bool { return axis.Name == name })
-		if size > 1 && (!possible || c.clusterAxis < 0 || !s.mayCluster(c)) {
-			return &misfit{4, func() *diag.Diagnostic {
-				return diag.Errorf(s.at("cluster"), "this cluster does not fit").
-					Notef("it needs scheduler = specialized, a grid that the host knows, and 2 or 4 workgroups along a free axis of the product that share copied tiles in parts of 8 rows")
-			}}
-		}
-		return nil
-	}
-	if c.clusterAxis = 0; c.tiles[0] > c.tiles[1] {
-		c.clusterAxis = 1
-	}
-	tiles := cdiv(s.lengths[s.lead[c.clusterAxis]], c.tiles[c.clusterAxis])
-	if c.cluster = 2; !possible || tiles < 4 || tiles%2 != 0 && tiles < 32 || min(c.tiles[0], c.tiles[1]) < 128 || !s.mayCluster(c) {
-		c.cluster = 1
-	}
-	return nil
-}
-
-func (s *search) mayCluster(c *candidate) bool {
-	axis := s.lead[c.clusterAxis]
-	if s.Decl(axis).Code != ir.Grid || c.cluster != 2 && c.cluster != 4 {
-		return false
-	}
-	for _, loop := range edit.Find(s.Kernel.Body, ir.For) {
-		if edit.AxesOf(loop.Args...).Has(axis) {
-			return false
-		}
-	}
-	shared := false
-	for _, st := range c.stages {
-		if st.route != staged && !st.value.Axes.Has(axis) {
-			outer := st.of.free
-			if edit.Contiguous(st.value) == outer {
-				outer = st.of.k
-			}
-			if shared = s.tile(c, outer)%(8*c.cluster) == 0; !shared {
-				break
-			}
-		}
-	}
-	return shared
-}
-
 // perThread is how many elements of a product's result a thread holds along its rows and columns.
 func (f *fit) perThread() (rows, cols int) {
 	return f.M.Repeats() * registersIn(f.MMA.D.Rows), f.N.Repeats() * registersIn(f.MMA.D.Cols)
 }
+
+// runs is how many runs of k a thread takes part in.
+func (f *fit) runs() int { return f.K.Repeats() * f.MMA.K / f.Run }
 
 func registersIn(digits ir.Digits) int {
 	count := 1
@@ -247,7 +256,7 @@ func (s *search) heldRegisters(c *candidate) int {
 		for _, axis := range v.Axes {
 			elements *= s.tile(c, axis)
 		}
-		held += cdiv(elements, c.threads)
+		held += cdiv(elements*c.warps[2], c.threads)
 	}
 	for i := range c.fits {
 		if rows, cols := c.fits[i].perThread(); s.products[i].op.Args[2].Code == ir.Const {
@@ -263,16 +272,16 @@ func (s *search) scaleValues(c *candidate, i int) int {
 	rows, cols := f.perThread()
 	for _, load := range s.products[i].scaleLoads {
 		along := func(axis *ir.Axis, held int) int {
-			switch p := s.periodOf(load, axis); p {
-			case 0:
+			switch p, tile := s.periodOf(load, axis), s.tile(c, axis); {
+			case p == 0:
 				return 1
-			case 1:
+			case p%tile != 0 && tile%p != 0:
 				return held
 			default:
-				return min(held, cdiv(s.tile(c, axis), p))
+				return min(held, cdiv(tile, p))
 			}
 		}
-		count += along(f.Rows, rows) * along(f.Cols, cols) * along(f.k, s.tile(c, f.k)/f.Run)
+		count += along(f.Rows, rows) * along(f.Cols, cols) * along(f.k, f.runs())
 	}
 	return count
 }
@@ -318,9 +327,16 @@ func (s *search) operandRegisters(c *candidate) int {
 	var seen []*operand
 	for i := range c.fits {
 		f := &c.fits[i]
-		total += s.scaleValues(c, i) * (sets + 1)
+		if total += s.scaleValues(c, i); !c.specialized || len(c.fetches) == 0 {
+			total += s.scaleValues(c, i) * sets
+		}
 		if f.Promote && i == 0 {
-			total += max(12, registersIn(f.MMA.D.Rows)*registersIn(f.MMA.D.Cols))
+			rows, cols := f.perThread()
+			partial := max(12, registersIn(f.MMA.D.Rows)*registersIn(f.MMA.D.Cols))
+			if f.MMA.ReadsShared {
+				partial = max(partial, min(PartialSums, rows*cols*f.runs()))
+			}
+			total += partial
 		}
 		for side, o := range f.sides {
 			if slices.Contains(seen, o) {
@@ -331,14 +347,18 @@ func (s *search) operandRegisters(c *candidate) int {
 			fragments := s.fragmentRegisters(f, side)
 			switch {
 			case f.routes[side] == staged && o.streams:
-				total += registers*sets + loads
+				if total += registers*sets + loads; !s.Target.BufferAccess { // addresses have 64 bits, and masks are apart
+					total += 2 * loads
+				}
 			case f.routes[side] == direct && o.streams && !o.settled:
 				fragments *= sets
+			case f.routes[side] == unpacked && f.MMA.ReadsShared:
+				fragments += fragments / 4
 			}
 			switch {
 			case !f.inRegisters(side):
-			case f.routes[side] == staged && !f.Promote && f.K.Far > 1:
-				total += max(fragments*5/8, fragments/f.K.Far) // it streams through k
+			case f.routes[side] != direct && !f.MMA.ReadsShared && !f.Promote && f.K.Far > 1:
+				total += fragments / f.K.Far * 5 / 4 // it streams through k
 			default:
 				total += fragments
 			}

@@ -1,6 +1,7 @@
 package threads
 
 import (
+	"math"
 	"reflect"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"tilec/ir"
 	"tilec/ir/elem"
 	"tilec/ir/simt"
+	"tilec/passes/internal/edit"
 )
 
 const mapBytes = 128
@@ -75,6 +77,21 @@ func (d *distributor) launchValue(op *ir.Op) *simt.Value {
 	value := d.host(op.Formula, op.Type)
 	lo, hi := value.Range()
 	return value.Know(lo, hi, int64(op.Bits))
+}
+
+// byHost makes a parameter of a trip count or the like. That saves instructions, and keeps
+// clear of a fault in NVIDIA's 580 drivers, which lose one of two copies of such a chain
+// when they compute it anew for want of registers.
+func (d *distributor) byHost(op *ir.Op, value *simt.Value) *simt.Value {
+	lo, hi := value.Range()
+	operandsExact := !slices.ContainsFunc(op.Args, func(arg *ir.Op) bool { return !d.exact[arg] })
+	bounded := lo > math.MinInt32 && hi < math.MaxInt32
+	d.exact[op] = op.Type == elem.I32 && operandsExact && (op.Code == ir.Launch || bounded && edit.Formula(op) != nil)
+	divides := func(op *ir.Op) bool { return op.Code == ir.Div || op.Code == ir.CeilDiv }
+	if !d.exact[op] || d.Grouped || value.Code == ir.Const || op.Code == ir.Assume || op.Code == ir.Mul || !slices.ContainsFunc(edit.Inputs(op), divides) {
+		return value
+	}
+	return d.host(edit.Formula(op), elem.I32).Know(lo, hi, value.Align())
 }
 
 func (d *distributor) selectGroup(group *simt.Value) {

@@ -7,6 +7,7 @@ import (
 	"tilec/ir"
 	"tilec/ir/elem"
 	"tilec/ir/simt"
+	"tilec/passes/internal/plan"
 )
 
 // inBatches emits instructions that read shared memory and run on their own.
@@ -55,17 +56,32 @@ func (p *product) inBatches() {
 	})
 }
 
-// promotedBatches waits for each run, and scales it while other warps keep the matrix cores busy.
+// promotedBatches sums as many runs at once as a few registers hold, and scales them while
+// other warps keep the matrix cores busy.
 func (p *product) promotedBatches() {
-	for run := range p.op.Axis.Tile / p.Run {
+	var runs [][3]int
+	for run := range p.runs() {
 		for m := range p.M.Repeats() {
 			for n := range p.N.Repeats() {
-				p.Do(simt.MatrixBegin, 0)
-				sums := p.runSum(m, n, run)
-				p.Do(simt.MatrixEnd, 0)
-				p.Do(simt.MatrixWait, 0)
-				p.promote(m, n, run, p.Emit(simt.MatrixReady, sums.Type, 0, sums))
+				runs = append(runs, [3]int{m, n, run})
 			}
+		}
+	}
+	for batch := range slices.Chunk(runs, max(1, plan.PartialSums/len(p.elements[0][0]))) {
+		if batch[0] != runs[0] { // or the assembler would keep two batches' sums, and spill
+			p.Do(simt.OrderFence, 0)
+		}
+		p.Do(simt.MatrixBegin, 0)
+		sums := make([]*simt.Value, len(batch))
+		for k := range p.Run / p.MMA.K {
+			for i, at := range batch {
+				sums[i] = p.multiply(at[0], at[1], at[2]*p.Run/p.MMA.K+k, sums[i])
+			}
+		}
+		p.Do(simt.MatrixEnd, 0)
+		p.Do(simt.MatrixWait, 0)
+		for i, at := range batch {
+			p.promote(at[0], at[1], at[2], p.Emit(simt.MatrixReady, sums[i].Type, 0, sums[i]))
 		}
 	}
 }
@@ -112,14 +128,11 @@ func (p *product) flags() (flags int64) {
 // between panels and between groups of eight rows, all in units of 16 bytes, and the swizzle.
 func (p *product) descriptor(take *ir.Op, free *ir.Axis, spread ir.Spread, repeat, k int) *simt.Value {
 	buffer := take.Buffer
-	unit := p.Int(0)
-	if spread.Units > 1 {
-		unit = p.With(ir.Rem, p.Uniform(p.With(ir.Div, p.thread, spread.Place)), spread.Units)
+	place := func(spread ir.Spread, repeat int) *simt.Value {
+		unit := p.With(ir.Rem, p.Uniform(p.With(ir.Div, p.thread, spread.Place)), spread.Units)
+		return p.With(ir.Add, p.With(ir.Mul, unit, spread.Extent*spread.Near), spread.Offset(repeat, 0))
 	}
-	along := map[*ir.Axis]*simt.Value{
-		free:      p.With(ir.Add, p.With(ir.Mul, unit, spread.Extent), spread.Offset(repeat, 0)),
-		p.op.Axis: p.Int(p.K.Offset(k, 0)),
-	}
+	along := map[*ir.Axis]*simt.Value{free: place(spread, repeat), p.op.Axis: place(p.K, k)}
 	offset := p.Add(p.slotOffset(take), p.elementOffset(buffer, []*simt.Value{along[buffer.Axes[0]], along[buffer.Axes[1]]}))
 	// The upper bits of an address name the workgroup within its cluster.
 	base := p.With(ir.Div, p.With(ir.Rem, p.Pure(simt.SharedAt, simt.Of(elem.I32), 0, p.Int(0)), 1<<18), 16)

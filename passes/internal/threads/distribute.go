@@ -16,27 +16,32 @@ type distributor struct {
 	*tiles.Unit
 	*simt.Builder
 	*Arguments
-	params   block
-	record   *simt.Value // the address of the current group's arguments
-	thread   *simt.Value
-	values   map[*ir.Op]*tile
-	vars     map[*ir.Var]*tile
-	chunks   map[*ir.Var][][]int // how each variable is carried around loops
-	patterns map[patternKey][]sharedAccess
-	unready  []func()       // finishes the products that are still running
-	running  map[*tile]bool // the results of those that no later product continues
-	uses     map[*ir.Op]int
-	err      error
+	params    block
+	record    *simt.Value // the address of the current group's arguments
+	thread    *simt.Value
+	values    map[*ir.Op]*tile
+	vars      map[*ir.Var]*tile
+	chunks    map[*ir.Var][][]int // how each variable is carried around loops
+	patterns  map[patternKey][]sharedAccess
+	unready   []func()        // finishes the products that are still running
+	running   map[*tile]bool  // the results of those that no later product continues
+	exact     map[*ir.Op]bool // scalars that the host can work out, and that cannot wrap
+	uses      map[*ir.Op]int
+	producing bool
+	err       error
 }
 
 // Distribute returns the code of one thread, and the parameters that it takes.
 func Distribute(u *tiles.Unit, arguments *Arguments) (*simt.Func, error) {
 	f := &simt.Func{Threads: u.Threads, Cluster: u.ClusterSize, Resident: u.Resident, SharedBytes: u.SharedBytes, Body: &simt.Block{}}
+	if len(edit.Find(u.Code.Body, ir.Dot)) > 0 && !u.Target.KeepsOrder {
+		f.Resident = 1 // the estimate of registers is too rough to cap them by
+	}
 	d := &distributor{
 		Unit: u, Builder: simt.NewBuilder(f.Body), Arguments: arguments,
 		values: map[*ir.Op]*tile{}, vars: map[*ir.Var]*tile{}, chunks: map[*ir.Var][][]int{}, patterns: map[patternKey][]sharedAccess{},
 	}
-	d.running, d.uses = map[*tile]bool{}, map[*ir.Op]int{}
+	d.running, d.uses, d.exact = map[*tile]bool{}, map[*ir.Op]int{}, map[*ir.Op]bool{}
 	u.Code.Body.Walk(func(op *ir.Op) {
 		for _, arg := range op.Args {
 			d.uses[arg]++
@@ -45,7 +50,10 @@ func Distribute(u *tiles.Unit, arguments *Arguments) (*simt.Func, error) {
 	if ops := u.Code.Body.Ops; len(ops) > 0 && ops[0].Code == ir.Producer {
 		f.Threads = d.specialized(ops[0].Body, ops[1].Body)
 	} else {
-		d.followEarlierLaunch()
+		if d.Target.CopyEngine {
+			d.Do(simt.AdmitLater, 0)
+			d.Do(simt.AwaitEarlier, 0)
+		}
 		d.rereadThread()
 		d.block(u.Code.Body)
 	}
@@ -56,14 +64,22 @@ func Distribute(u *tiles.Unit, arguments *Arguments) (*simt.Func, error) {
 
 // rereadThread cuts what follows off from the addresses and masks of what went before,
 // which would otherwise hold registers all through a hot loop.
-func (d *distributor) rereadThread() { d.thread = d.Thread(d.Threads) }
+func (d *distributor) rereadThread() {
+	if d.producing {
+		d.thread = d.With(ir.Rem, d.Thread(d.Threads+d.Target.WaveSize), d.Target.WaveSize)
+	} else {
+		d.thread = d.Thread(d.Threads)
+	}
+}
 
 // coordinate returns the thread's part of a coordinate.
-func (d *distributor) coordinate(digits ir.Digits) *simt.Value {
+func (d *distributor) coordinate(digits ir.Digits) *simt.Value { return d.partOf(d.thread, digits) }
+
+func (d *distributor) partOf(thread *simt.Value, digits ir.Digits) *simt.Value {
 	sum := d.Int(0)
 	for _, digit := range digits {
 		if digit.Thread {
-			value := d.With(ir.Rem, d.With(ir.Div, d.thread, digit.Place), digit.Size)
+			value := d.With(ir.Rem, d.With(ir.Div, thread, digit.Place), digit.Size)
 			sum = d.Add(sum, d.Scale(value, int64(digit.Weight)))
 		}
 	}
@@ -82,19 +98,23 @@ func (d *distributor) isOwner(layout ir.Layout) *simt.Value {
 			}
 		}
 	}
-	if told == d.Threads {
+	if _, last := d.thread.Range(); told > int(last) {
 		return d.Bool(true)
 	}
 	return d.Apply(ir.Eq, elem.Bool, d.thread, d.coordinate(places))
 }
 
 func (d *distributor) block(block *ir.Block) {
-	for _, op := range block.Ops {
-		d.Builder.Span = op.Span
-		if !d.overlapsProducts(op) {
+	for ops := block.Ops; len(ops) > 0; {
+		d.Builder.Span = ops[0].Span
+		if !d.overlapsProducts(ops[0]) {
 			d.finishProducts()
 		}
-		d.values[op] = d.op(op)
+		taken := d.together(ops)
+		if taken == 0 {
+			d.values[ops[0]], taken = d.op(ops[0]), 1
+		}
+		ops = ops[taken:]
 	}
 	d.finishProducts()
 }
@@ -113,7 +133,7 @@ func (d *distributor) op(op *ir.Op) *tile {
 	t := d.value(op)
 	// Every thread has the same scalar; saying so lets it live in scalar registers.
 	if t != nil && len(op.Axes) == 0 && (op.Type == elem.I32 || op.Type == elem.I64) && op.Code != ir.Loop {
-		return scalarTile(d.Uniform(t.values[0]))
+		return scalarTile(d.byHost(op, d.Uniform(t.values[0])))
 	}
 	return t
 }
@@ -136,6 +156,8 @@ func (d *distributor) value(op *ir.Op) *tile {
 		return d.read(op)
 	case ir.Take:
 		return d.take(op)
+	case ir.Pick:
+		return d.pick(op)
 	case ir.Dot:
 		return d.dot(op)
 	case ir.ReduceSum, ir.ReduceMax, ir.ReduceMin:
@@ -162,10 +184,16 @@ func (d *distributor) statement(op *ir.Op) {
 		d.barrier()
 	case ir.Loop, ir.If:
 		d.region(op)
-	case ir.Reserve, ir.Await, ir.Release:
+	case ir.Fetch:
+		d.fetch(op)
+	case ir.Reserve, ir.Publish, ir.Await, ir.Release:
 		d.signal(op)
-	case ir.CopyIn, ir.CopyOut, ir.Drain:
-		d.copy(op)
+	case ir.CopyIn:
+		d.byOneLane(func() { d.copyIn(op) })
+	case ir.CopyOut:
+		d.copyOut(op)
+	case ir.Drain:
+		d.inEachGroup(func() { d.Do(simt.CopyDrain, 0) })
 	default:
 		panic(fmt.Sprintf("cannot distribute %s", op.Code))
 	}

@@ -39,16 +39,19 @@ type product struct {
 	operands map[[3]int]*simt.Value
 }
 
-func (d *distributor) dot(op *ir.Op) *tile {
+func (d *distributor) newProduct(op *ir.Op) *product {
 	p := &product{distributor: d, Product: op.Product, op: op, result: emptyTile(op.Layout), operands: map[[3]int]*simt.Value{}}
 	p.result.values, p.elements = d.tile(op.Args[2]).spread(p.result.frame), fragments(p.result.frame, op.Product)
-	switch {
-	case p.MMA.ReadsShared:
+	return p
+}
+
+// dot emits a product that together does not take.
+func (d *distributor) dot(op *ir.Op) *tile {
+	p := d.newProduct(op)
+	if p.MMA.ReadsShared {
 		p.inBatches()
-	case p.Promote:
+	} else {
 		p.byFragment()
-	default:
-		p.byDepth()
 	}
 	return p.result
 }
@@ -79,7 +82,9 @@ func (p *product) operand(side, repeat, k int) *simt.Value {
 func (p *product) multiply(m, n, k int, sum *simt.Value) *simt.Value {
 	a, b := p.operand(0, m, k), p.operand(1, n, k)
 	if p.MMA.Name == target.FMAName {
-		return p.multiplyAdd(a, b, sum)
+		sum = p.multiplyAdd(a, b, sum)
+		p.Pin(sum)
+		return sum
 	}
 	args := []*simt.Value{a, b}
 	if sum != nil {
@@ -124,17 +129,15 @@ func (p *product) visit(rowsOuter bool, each func(pairs [][2]int)) {
 	}
 }
 
-// byDepth sums straight into the result, one wide read of k after another.
-func (p *product) byDepth() {
-	for far := range p.K.Far {
-		p.visit(p.M.Repeats() >= p.N.Repeats(), func(pairs [][2]int) {
-			for near := range p.K.Near {
-				for _, at := range pairs {
-					p.result.unpack(p.Builder, p.elements[at[0]][at[1]], p.multiply(at[0], at[1], far*p.K.Near+near, p.sum(at[0], at[1])))
-				}
+// sumAt adds one wide read of k straight into the result.
+func (p *product) sumAt(far int) {
+	p.visit(p.M.Repeats() >= p.N.Repeats(), func(pairs [][2]int) {
+		for near := range p.K.Near {
+			for _, at := range pairs {
+				p.result.unpack(p.Builder, p.elements[at[0]][at[1]], p.multiply(at[0], at[1], far*p.K.Near+near, p.sum(at[0], at[1])))
 			}
-		})
-	}
+		}
+	})
 }
 
 // byFragment finishes a run for one fragment after another, so that few partial sums live at once.
@@ -144,7 +147,7 @@ func (p *product) byFragment() {
 	if len(p.op.Args) > 3 && p.M.Repeats() == p.N.Repeats() {
 		rowsOuter = p.op.Args[3].Axes.Has(p.Rows)
 	}
-	for run := range p.op.Axis.Tile / p.Run {
+	for run := range p.runs() {
 		p.visit(rowsOuter, func(pairs [][2]int) {
 			for _, at := range pairs {
 				p.promote(at[0], at[1], run, p.runSum(at[0], at[1], run))
@@ -152,6 +155,9 @@ func (p *product) byFragment() {
 		})
 	}
 }
+
+// runs is how many runs each thread takes part in.
+func (p *product) runs() int { return p.op.Axis.Tile / p.Run / p.K.Units }
 
 func (p *product) runSum(m, n, run int) (sum *simt.Value) {
 	steps := p.Run / p.MMA.K
@@ -167,7 +173,7 @@ func (p *product) promote(m, n, run int, sums *simt.Value) {
 		var scale *simt.Value
 		if len(p.op.Args) > 3 {
 			t := p.tile(p.op.Args[3])
-			scale = t.values[t.step(p.Rows, p.result.offset(element, p.Rows))+t.step(p.Cols, p.result.offset(element, p.Cols))+t.step(p.op.Axis, run*p.Run)]
+			scale = t.values[t.step(p.Rows, p.result.offset(element, p.Rows))+t.step(p.Cols, p.result.offset(element, p.Cols))+t.step(p.op.Axis, p.K.Offset(run*p.Run/p.MMA.K, 0))]
 		}
 		part := p.Convert(p.Extract(sums, i), p.op.Type)
 		if p.Negate {

@@ -175,6 +175,20 @@ func (d *distributor) read(op *ir.Op) *tile {
 	return t
 }
 
+func (d *distributor) fetch(op *ir.Op) {
+	a, slot := d.newAccess(op), d.slotAt(op.Buffer, d.scalar(op.Args[len(op.Args)-2]))
+	d.When(d.isOwner(op.Layout), func() {
+		for _, vector := range a.vectors() {
+			var coordinates []*simt.Value
+			for _, axis := range op.Buffer.Axes {
+				coordinates = append(coordinates, d.With(ir.Add, d.coordinate(op.Layout.Along(axis)), a.frame.offset(vector[0], axis)))
+			}
+			at, to := a.address(vector[0], a.masks[vector[0]]), d.Add(slot, d.elementOffset(op.Buffer, coordinates))
+			d.Emit(simt.Fetch, simt.Type{Elem: op.Arg.Type, Lanes: len(vector)}, at.constant, at.base, at.uniform, at.own, at.mask, to)
+		}
+	}, nil)
+}
+
 func (d *distributor) write(op *ir.Op) {
 	a := d.newAccess(op)
 	values, owner := d.tile(op.Args[len(op.Args)-2]).spread(a.frame), d.isOwner(op.Layout)
@@ -198,7 +212,7 @@ func (a *access) writePairs(values []*simt.Value, owner *simt.Value) {
 	axis := edit.Contiguous(a.op)
 	if a.op.Layout.Along(axis).Contiguous()%2 != 0 || slices.ContainsFunc(a.frame.runs(axis, 2), func(pair []int) bool { return !a.adjacent(pair) }) {
 		a.err = diag.Errorf(a.op.Span, "two threads would share a byte of %s, whose elements have 4 bits", a.op.Arg.Name).
-			Helpf("index its contiguous dimension by an axis that begins at an even place; after a product, set transpose_c so that a thread holds neighbours")
+			Helpf("index its contiguous dimension by an axis that begins at an even place, with an even tile")
 		return
 	}
 	for _, pair := range a.frame.runs(axis, 2) {

@@ -31,7 +31,9 @@ func Order(f *simt.Func, scheduler ir.Scheduler, keepsOrder bool) {
 			}
 			ops = append(ops, op)
 		}
-		block.Ops = ops
+		if block.Ops = ops; !keepsOrder {
+			sinkReads(block)
+		}
 	}
 	visit(f.Body, 0)
 }
@@ -93,7 +95,8 @@ func interleave(loop *simt.Value, depth int) (before []*simt.Value) {
 	if trips == nil {
 		return nil
 	}
-	rotates := !slices.ContainsFunc(trips[0].reads, func(read *simt.Value) bool { return read.Args[0].Depth > depth })
+	// In a very short trip, writes would come before the barrier that moves.
+	rotates := trips[0].end >= 4 && !slices.ContainsFunc(trips[0].reads, func(read *simt.Value) bool { return read.Args[0].Depth > depth })
 	for i, trip := range trips {
 		head, nextHead := trip.start-t.lead-0.5, trip.end-t.lead-0.5
 		if !rotates && i == 0 {

@@ -83,28 +83,32 @@ func (d *distributor) elementOffset(buffer *ir.Buffer, coordinates []*simt.Value
 
 // slotOffset returns where the slot of a Put, a Take or a copy begins.
 func (d *distributor) slotOffset(op *ir.Op) *simt.Value {
-	return d.With(ir.Add, d.With(ir.Mul, d.scalar(op.Args[0]), op.Buffer.SlotBytes()), op.Buffer.Offset)
+	return d.slotAt(op.Buffer, d.scalar(op.Args[0]))
 }
 
-func (d *distributor) sharedOffset(op *ir.Op, threads ir.Layout, access sharedAccess) *simt.Value {
+func (d *distributor) slotAt(buffer *ir.Buffer, slot *simt.Value) *simt.Value {
+	return d.With(ir.Add, d.With(ir.Mul, slot, buffer.SlotBytes()), buffer.Offset)
+}
+
+func (d *distributor) sharedOffset(buffer *ir.Buffer, slot *simt.Value, threads ir.Layout, access sharedAccess) *simt.Value {
 	var coordinates []*simt.Value
-	for i, axis := range op.Buffer.Axes {
+	for i, axis := range buffer.Axes {
 		coordinates = append(coordinates, d.With(ir.Add, d.coordinate(threads.Along(axis)), access.anchor[i]))
 	}
-	offset := d.elementOffset(op.Buffer, coordinates)
-	if s := op.Buffer.Swizzle; s.Bits > 0 {
+	offset := d.elementOffset(buffer, coordinates)
+	if s := buffer.Swizzle; s.Bits > 0 {
 		phase := d.With(ir.Rem, d.With(ir.Div, offset, 1<<s.From), 1<<s.Bits)
 		offset = d.Apply(ir.Xor, offset.Type.Elem, offset, d.With(ir.Mul, phase, 1<<s.To))
 	}
-	return d.With(ir.Add, d.Add(offset, d.slotOffset(op)), access.constant)
+	return d.With(ir.Add, d.Add(offset, slot), access.constant)
 }
 
-func (d *distributor) vectorsOf(op *ir.Op, f frame) []sharedAccess {
+func (d *distributor) vectorsOf(buffer *ir.Buffer, f frame) []sharedAccess {
 	var inner *ir.Axis
-	if len(op.Buffer.Axes) > 0 {
-		inner = op.Buffer.Axes[0]
+	if len(buffer.Axes) > 0 {
+		inner = buffer.Axes[0]
 	}
-	return d.accessesOf(op.Buffer, f, op.Layout, f.runs(inner, op.Buffer.Width(op.Layout)))
+	return d.accessesOf(buffer, f, f.layout, f.runs(inner, buffer.Width(f.layout)))
 }
 
 func (d *distributor) take(op *ir.Op) *tile {
@@ -112,9 +116,12 @@ func (d *distributor) take(op *ir.Op) *tile {
 		return &tile{} // its product reads it in place
 	}
 	t := emptyTile(op.Layout)
-	for _, access := range d.vectorsOf(op, t.frame) {
+	if d.takeMatrices(op, t) {
+		return t
+	}
+	for _, access := range d.vectorsOf(op.Buffer, t.frame) {
 		typ := simt.Type{Elem: op.Type, Lanes: max(len(access.elements), 8/op.Type.Bits())}
-		vector := d.Emit(simt.SharedLoad, typ, 0, d.sharedOffset(op, op.Layout, access))
+		vector := d.Emit(simt.SharedLoad, typ, 0, d.sharedOffset(op.Buffer, d.slotOffset(op), op.Layout, access))
 		if first, inner := access.elements[0], op.Buffer.Axes; len(access.elements) < typ.Lanes {
 			t.values[first] = d.nibble(vector, d.With(ir.Add, d.coordinate(op.Layout.Along(inner[0])), t.offset(first, inner[0])))
 		} else {
@@ -124,60 +131,51 @@ func (d *distributor) take(op *ir.Op) *tile {
 	return t
 }
 
+// pick reads the elements of a buffer that its operands name, neighbours together.
+func (d *distributor) pick(op *ir.Op) *tile {
+	t, buffer := emptyTile(op.Layout), op.Buffer
+	offsets := slices.Repeat([]*simt.Value{d.slotOffset(op)}, len(t.values))
+	var indices [][]*simt.Value
+	for _, index := range op.Args[1:] {
+		indices = append(indices, d.tile(index).spread(t.frame))
+	}
+	coordinates := make([]*simt.Value, len(indices))
+	for element := range offsets {
+		for i := range coordinates {
+			coordinates[i] = indices[i][element]
+		}
+		offsets[element] = d.Add(offsets[element], d.elementOffset(buffer, coordinates))
+	}
+	bytes, loaded := op.Type.Bits()/8, map[*simt.Value]*simt.Value{}
+	for element, offset := range offsets {
+		width := 1
+		for 2*width*bytes <= int(min(16, offset.Align())) && slices.Contains(offsets, d.With(ir.Add, offset, width*bytes)) {
+			width *= 2
+		}
+		if loaded[offset] == nil {
+			vector := d.Emit(simt.SharedLoad, simt.Type{Elem: op.Type, Lanes: width}, 0, offset)
+			for i := range width {
+				loaded[d.With(ir.Add, offset, i*bytes)] = d.Extract(vector, i)
+			}
+		}
+		t.values[element] = loaded[offset]
+	}
+	return t
+}
+
 func (d *distributor) put(op *ir.Op) {
 	f := frameOf(op.Layout)
 	values := d.tile(op.Args[1]).spread(f)
-	d.When(d.isOwner(op.Layout), func() {
-		if d.putMatrices(op, f, values) {
-			return
-		}
-		for _, access := range d.vectorsOf(op, f) {
-			d.Do(simt.SharedStore, 0, d.sharedOffset(op, op.Layout, access), d.Pack(pick(values, access.elements)))
-		}
-	}, nil)
+	d.When(d.isOwner(op.Layout), func() { d.store(op.Buffer, d.slotOffset(op), f, values) }, nil)
 }
 
-// putMatrices stores a product's 16-bit results as 8×8 matrices, four at a time, which
-// can also transpose them. It reports whether the layout allows that.
-func (d *distributor) putMatrices(op *ir.Op, f frame, values []*simt.Value) bool {
-	if !op.Buffer.Hardware || op.Buffer.Type.Bits() != 16 || len(op.Layout) != 2 {
-		return false
+func (d *distributor) store(buffer *ir.Buffer, slot *simt.Value, f frame, values []*simt.Value) {
+	if d.putMatrices(buffer, slot, f, values) {
+		return
 	}
-	lanes := func(place, size, weight int) ir.Digit {
-		return ir.Digit{Thread: true, Place: place, Size: size, Weight: weight}
+	for _, access := range d.vectorsOf(buffer, f) {
+		d.Do(simt.SharedStore, 0, d.sharedOffset(buffer, slot, f.layout, access), d.Pack(pick(values, access.elements)))
 	}
-	rows, cols := op.Layout[0], op.Layout[1]
-	if rows.Digits.Contiguous() == 2 {
-		rows, cols = cols, rows
-	}
-	doubles := func(d ir.Digit) bool { return !d.Thread && d.Weight == 8 && d.Size%2 == 0 }
-	if len(rows.Digits) < 2 || rows.Digits[0] != lanes(4, 8, 1) || !doubles(rows.Digits[1]) ||
-		len(cols.Digits) < 3 || cols.Digits[1] != lanes(1, 4, 2) || !doubles(cols.Digits[2]) {
-		return false
-	}
-	// Each lane names one row of one matrix, as it lies in memory.
-	rowLanes, colLanes := append(ir.Digits{lanes(8, 2, 8)}, rows.Digits[1:]...), append(ir.Digits{lanes(16, 2, 8)}, cols.Digits[2:]...)
-	var transposed int64
-	if op.Buffer.Axes[0] == rows.Axis {
-		colLanes, transposed = append(colLanes, lanes(1, 8, 1)), 1
-	} else {
-		rowLanes = append(rowLanes, lanes(1, 8, 1))
-	}
-	var groups [][]int
-	for element := range f.size() {
-		if row, col := f.offset(element, rows.Axis), f.offset(element, cols.Axis); row%16 == 0 && col%16 == 0 {
-			group := make([]int, 8)
-			for i := range group {
-				group[i] = f.step(rows.Axis, row+i/2%2*8) + f.step(cols.Axis, col+i%2+i/4*8)
-			}
-			groups = append(groups, group)
-		}
-	}
-	threads := ir.Layout{{Axis: rows.Axis, Digits: rowLanes}, {Axis: cols.Axis, Digits: colLanes}}
-	for _, access := range d.accessesOf(op.Buffer, f, threads, groups) {
-		d.Do(simt.MatrixStore, transposed, d.sharedOffset(op, threads, access), d.Pack(pick(values, access.elements)))
-	}
-	return true
 }
 
 func (d *distributor) barrier() {

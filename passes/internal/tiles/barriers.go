@@ -28,26 +28,21 @@ func (t touch) conflicts(other touch) bool {
 func slotTouch(op *ir.Op, writes bool) touch {
 	buffer := op.Buffer
 	whole := touch{from: buffer.Offset, to: buffer.Offset + buffer.Slots*buffer.SlotBytes(), writes: writes}
-	if len(op.Args) > 0 {
-		if slot, static := op.Args[0].Int(); static {
-			whole.from += int(slot) * buffer.SlotBytes()
-			whole.to = whole.from + buffer.SlotBytes()
-		}
+	if slot, static := op.Args[0].Int(); static {
+		whole.from += int(slot) * buffer.SlotBytes()
+		whole.to = whole.from + buffer.SlotBytes()
 	}
 	return whole
 }
 
-// touches lists an operation's accesses, but for a ring's, which its own signals order.
+// touches lists an operation's accesses, but for the copy engine's buffers, which are ordered by other means.
 func touches(op *ir.Op) (list []touch) {
 	switch {
 	case op.Code == ir.Read && op.Arg.Access != ir.In:
 		return []touch{{tensor: op.Arg}}
 	case op.Code == ir.Write || op.Code == ir.WriteAdd:
 		return []touch{{tensor: op.Arg, by: op, writes: true}}
-	case op.Code == ir.Drain && op.Buffer != nil:
-		// Only the thread that waits knows that the engine is done, with any of its buffers.
-		return []touch{{from: 0, to: 1 << 30}}
-	case op.Buffer != nil && op.Buffer.Ring == nil:
+	case op.Buffer != nil && op.Buffer.Dims == nil:
 		return []touch{slotTouch(op, op.Code == ir.Put)}
 	}
 	for _, arg := range op.Args {
@@ -70,7 +65,7 @@ func separate(block *ir.Block, pending map[touch]bool) map[touch]bool {
 	var ops []*ir.Op
 	for _, op := range block.Ops {
 		mine := touches(op)
-		if conflicting(mine, pending) && op.Code != ir.Drain {
+		if conflicting(mine, pending) {
 			ops, pending = append(ops, &ir.Op{Code: ir.Barrier, Span: op.Span}), map[touch]bool{}
 		}
 		for _, t := range mine {

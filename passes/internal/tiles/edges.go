@@ -102,15 +102,7 @@ func (t *tiler) extreme(reduction ir.Code, bound *ir.Op) *ir.Op {
 		if w := t.windows[axis]; reduction == ir.ReduceMax {
 			row = t.With(ir.Sub, t.With(ir.Min, t.Math(ir.Sub, w.end, w.origin), axis.Tile), 1)
 		}
-		copies := edit.Copies{}
-		for _, op := range edit.Inputs(value) {
-			if op.Code == ir.Iota {
-				copies[op] = row
-			} else if len(op.Axes) > 0 {
-				t.Add(copies.Op(op)).Axes = nil
-			}
-		}
-		return copies.Of(value)
+		return t.substitute(value, map[*ir.Axis]*ir.Op{axis: row})
 	}
 	for len(value.Axes) > 0 {
 		value = t.reduce(reduction, value.Axes[0], value)

@@ -1,6 +1,7 @@
 package tiles
 
 import (
+	"math"
 	"slices"
 
 	"tilec/internal/abi"
@@ -182,7 +183,7 @@ func (t *tiler) decode(nest []*ir.Op, counts map[*ir.Op]*ir.Op, position *ir.Op)
 		if last {
 			return position
 		}
-		quotient := t.Math(ir.Div, position, count)
+		quotient := t.quotient(position, count, t.reciprocal(edit.Formula(count)))
 		digit, position = t.Math(ir.Sub, position, t.Math(ir.Mul, quotient, count)), quotient
 		return t.Assume(digit, simt.MaxSize)
 	}
@@ -208,6 +209,12 @@ func (t *tiler) decode(nest []*ir.Op, counts map[*ir.Op]*ir.Op, position *ir.Op)
 	} else {
 		others = append(others, pair...)
 	}
+	// Neighbouring workgroups write neighbouring memory, so that lines they share leave the cache whole.
+	for _, store := range edit.Find(t.Kernel.Body, ir.Store) {
+		if i := slices.IndexFunc(others, func(decl *ir.Op) bool { return decl.Axis == edit.Contiguous(store) }); i >= 0 {
+			others = append(slices.Delete(slices.Clone(others), i, i+1), others[i])
+		}
+	}
 	for i, decl := range slices.Backward(others) {
 		place(decl, take(counts[decl], i == 0))
 	}
@@ -217,10 +224,35 @@ func (t *tiler) decode(nest []*ir.Op, counts map[*ir.Op]*ir.Op, position *ir.Op)
 func (t *tiler) inBands(position, rows, cols *ir.Op, along *ir.Axis) (row, col *ir.Op) {
 	height := max(1, min(16, bandElements/min(t.Target.Dies, 2)/t.reach(along)))
 	size := t.Assume(t.With(ir.Mul, cols, height), simt.MaxSize)
-	band := t.Math(ir.Div, position, size)
+	band := t.quotient(position, size, t.reciprocal(edit.Formula(size)))
 	inBand := t.Assume(t.Math(ir.Sub, position, t.Math(ir.Mul, band, size)), simt.MaxSize)
 	top := t.With(ir.Mul, band, height)
 	tall := t.Assume(t.With(ir.Min, t.Math(ir.Sub, rows, top), height), height)
-	col = t.Math(ir.Div, inBand, tall)
+	var reciprocal *ir.Op
+	if all := edit.Formula(rows); all != nil && !t.DeviceTable {
+		last := formula.Binary(formula.Rem, all, formula.Int(height))
+		reciprocal = t.Select(t.Less(tall, t.Int(height)), t.reciprocal(last), t.reciprocal(formula.Int(height)))
+	}
+	col = t.quotient(inBand, tall, reciprocal)
 	return t.Math(ir.Add, top, t.Math(ir.Sub, inBand, t.Math(ir.Mul, col, tall))), col
+}
+
+// reciprocal has the host work out 2³¹ / divisor, less a little. It is nil if the divisor is.
+func (t *tiler) reciprocal(divisor *formula.Expr) *ir.Op {
+	if divisor == nil || t.DeviceTable { // whoever fills such a table should not have to
+		return nil
+	}
+	return t.Assume(t.launch(formula.Binary(formula.Div, formula.Int(math.MaxInt32), divisor), elem.I32), math.MaxInt32)
+}
+
+// quotient divides positive numbers. GPUs have no instruction for that, but a product
+// with the reciprocal is at most 1 short.
+func (t *tiler) quotient(x, divisor, reciprocal *ir.Op) *ir.Op {
+	if reciprocal == nil || divisor.Code == ir.Const {
+		return t.Math(ir.Div, x, divisor)
+	}
+	product := t.Op(ir.Mul, elem.I64, t.Convert(x, elem.I64), t.Convert(reciprocal, elem.I64))
+	estimate := t.Convert(t.Op(ir.Shr, elem.I64, product, t.Number(elem.I64, 31)), elem.I32)
+	exact := t.Less(t.Math(ir.Sub, x, t.Math(ir.Mul, estimate, divisor)), divisor)
+	return t.Assume(t.Select(exact, estimate, t.With(ir.Add, estimate, 1)), simt.MaxSize)
 }

@@ -108,12 +108,18 @@ func (l *layouter) statement(op *ir.Op) {
 		op.Var.Layout = l.home(op.Var.Axes)
 		wanted = op.Var.Layout
 	case ir.Put:
-		if wanted = l.home(op.Axes); op.Buffer.Dims == nil && !isSettled(op.Args[1], op.Axes) {
+		if wanted = l.home(op.Axes); !isSettled(op.Args[1], op.Axes) {
 			wanted = stagingLayout(op, l.Threads).Projection(op.Axes)
 		}
 		op.Layout = wanted
-	case ir.Write, ir.WriteAdd:
+	case ir.Fetch:
+		wanted = blocked(op.Axes, widthOf(op), 32/op.Arg.Type.Bits(), nil, l.Target.WaveSize)
+		op.Layout = wanted
+	case ir.Write, ir.WriteAdd, ir.CopyOut:
 		wanted = l.home(op.Axes)
+		if inner := edit.Contiguous(op); op.Arg.Type.Bits() < 8 && op.Axes.Has(inner) && wanted.Along(inner).Contiguous()%2 != 0 {
+			wanted = blocked(memoryOrder(op, op.Axes), max(2, widthOf(op)), 2, nil, l.Threads).Projection(op.Axes) // a thread writes whole bytes
+		}
 		op.Layout = wanted
 	}
 	for i, arg := range op.Args {
@@ -170,7 +176,7 @@ func (l *layouter) own(op *ir.Op, wanted ir.Layout) ir.Layout {
 	switch {
 	case op.Code == ir.Get:
 		return l.home(op.Var.Axes).Projection(op.Axes)
-	case op.Code == ir.Dot:
+	case op.Code == ir.Dot || op.Code == ir.Combine:
 		return resultLayout(op.Product).Projection(op.Axes)
 	case op.Code.IsReduction():
 		return l.anchorFor(op.Axes.Union(ir.Axes{op.Axis})).layout.Projection(op.Axes)
@@ -204,6 +210,10 @@ func (l *layouter) compute(op *ir.Op, layout ir.Layout) *ir.Op {
 		operands = operandLayouts(op)
 	case op.Code.IsReduction():
 		return l.reduction(op, version)
+	case op.Code == ir.Combine:
+		version.Code, version.Product, version.Args[0] = ir.Convert, nil, l.in(op.Args[0], layout)
+		k := op.Product.K
+		return l.acrossWaves(l.at(op), ir.ReduceSum, l.at(op).Add(version), ir.Digits{ir.Lanes(k.Place, k.Units, 1)})
 	}
 	for i, arg := range op.Args {
 		if op.Code == ir.Dot && i < 2 && op.Product.MMA.ReadsShared && arg.Code == ir.Take && readsInPlace(op, i) {
@@ -235,16 +245,19 @@ func (l *layouter) inPlace(take *ir.Op) *ir.Op {
 // which a thread needs one for each run.
 func operandLayouts(dot *ir.Op) []ir.Layout {
 	p, k := dot.Product, dot.Axis
+	runs := ir.Digits{{Size: k.Tile / p.Run, Weight: p.Run}}
+	if p.K.Units > 1 {
+		_, runs = p.K.Digits(p.MMA.A.Cols).Cut(p.Run)
+	}
 	return []ir.Layout{
 		{{Axis: p.Rows, Digits: p.M.Digits(p.MMA.A.Rows)}, {Axis: k, Digits: p.K.Digits(p.MMA.A.Cols)}},
 		{{Axis: p.Cols, Digits: p.N.Digits(p.MMA.B.Rows)}, {Axis: k, Digits: p.K.Digits(p.MMA.B.Cols)}},
 		resultLayout(p),
-		append(resultLayout(p), ir.AxisLayout{Axis: k, Digits: ir.Digits{{Size: k.Tile / p.Run, Weight: p.Run}}}),
+		append(resultLayout(p), ir.AxisLayout{Axis: k, Digits: runs}),
 	}
 }
 
-// reduction reduces within each wave, then, if several share the axis, over their
-// results, which form an axis of their own.
+// reduction reduces within each wave and then, if several share the axis, over their results.
 func (l *layouter) reduction(op, version *ir.Op) *ir.Op {
 	b, axes := l.at(op), op.Axes.Union(ir.Axes{op.Axis})
 	layout := l.home(axes)
@@ -254,27 +267,36 @@ func (l *layouter) reduction(op, version *ir.Op) *ir.Op {
 		value = b.Add(&ir.Op{Code: ir.Convert, Type: value.Type, Axes: axes, Layout: layout, Args: []*ir.Op{value}})
 	}
 	version.Args[0] = value
-	waves := &ir.Axis{Name: op.Axis.Name + ".wave", Tile: 1}
 	var digits ir.Digits
+	count := 1
 	for _, d := range layout.Along(op.Axis) {
 		if d.Thread && d.Place < l.Target.WaveSize {
 			_, d = d.Split(min(d.Size, l.Target.WaveSize/d.Place))
 		}
 		if d.Thread && d.Size > 1 {
-			d.Weight = waves.Tile
-			digits, waves.Tile = append(digits, d), waves.Tile*d.Size
+			d.Weight = count
+			digits, count = append(digits, d), count*d.Size
 		}
 	}
-	if b.Add(version); waves.Tile == 1 {
+	if b.Add(version); count == 1 {
 		return version
 	}
-	result := version.Layout
+	return l.acrossWaves(b, op.Code, version, digits)
+}
+
+// acrossWaves reduces the partial results that some digits of the thread tell apart, and
+// which it gives an axis of their own.
+func (l *layouter) acrossWaves(b *edit.Builder, reduction ir.Code, partial *ir.Op, digits ir.Digits) *ir.Op {
+	waves, axes, result := &ir.Axis{Name: "lanes.wave", Tile: 1}, partial.Axes, partial.Layout
+	for _, d := range digits {
+		waves.Tile *= d.Size
+	}
 	with := func(digits ir.Digits) ir.Layout {
 		return append(ir.Layout{{Axis: waves, Digits: digits.Canonical()}}, result...)
 	}
-	version.Axes, version.Layout = with(nil).Axes(), with(digits)
-	gathered := l.move(b, version, with(ir.Digits{{Size: waves.Tile, Weight: 1}}))
-	return b.Add(&ir.Op{Code: op.Code, Type: op.Type, Axis: waves, Axes: op.Axes, Layout: result, Args: []*ir.Op{gathered}})
+	partial.Axes, partial.Layout = with(nil).Axes(), with(digits)
+	gathered := l.move(b, partial, with(ir.Digits{{Size: waves.Tile, Weight: 1}}))
+	return b.Add(&ir.Op{Code: reduction, Type: partial.Type, Axis: waves, Axes: axes, Layout: result, Args: []*ir.Op{gathered}})
 }
 
 // move changes a value's layout through a buffer, which is contiguous where its readers are.

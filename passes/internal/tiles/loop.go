@@ -7,6 +7,25 @@ import (
 	"tilec/passes/internal/plan"
 )
 
+// sharedLoop emits a For. If waves share its tiles, each sums from 0, and their sums are added after it.
+func (t *tiler) sharedLoop(op *ir.Op, start, end *ir.Op) {
+	var sets, before []*ir.Op
+	for _, set := range op.Body.Ops {
+		if set.Code == ir.Set && set.Args[0].Code == ir.Dot && set.Args[0].Product.K.Units > 1 {
+			v := t.vars[set.Var]
+			sets, before = append(sets, set), append(before, t.Get(v))
+			t.Set(v, t.Number(v.Type, 0))
+		}
+	}
+	t.loop(op, start, end)
+	for i, set := range sets {
+		v := t.vars[set.Var]
+		total := t.Op(ir.Combine, v.Type, t.Get(v))
+		total.Product = set.Args[0].Product
+		t.Set(v, t.Op(ir.Add, v.Type, before[i], total))
+	}
+}
+
 // loop emits a For as a hot loop over the tiles that every row has whole, then the rest with masks.
 func (t *tiler) loop(op *ir.Op, start, end *ir.Op) {
 	axis, stride := op.Axis, plan.Stride(op.Axis)

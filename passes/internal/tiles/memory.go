@@ -87,7 +87,8 @@ func Allocate(u *Unit) error {
 	}
 	if ring != nil {
 		ring.Offset = u.SharedBytes
-		u.SharedBytes += 2 * 8 * ring.Slots
+		// A launch starts while the one before still runs, and must not then put two workgroups on one unit.
+		u.SharedBytes = max(u.SharedBytes+2*8*ring.Slots, u.Target.SharedBytes/2+ir.LineBytes)
 	}
 	if u.SharedBytes > u.Target.SharedBytes {
 		return diag.Errorf(highest.span, "this kernel needs %d bytes of LDS; %s has %d", u.SharedBytes, u.Target.Name, u.Target.SharedBytes).

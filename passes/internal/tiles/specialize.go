@@ -20,12 +20,13 @@ func Specialize(u *Unit) error {
 	r.thread(u.Code.Body)
 	consumer := &ir.Block{Ops: append(b.Ops, u.Code.Body.Ops...)}
 	producer := edit.Copies{}.Block(consumer)
-	edit.Filter(consumer, func(op *ir.Op) bool { return op.Code != ir.Reserve && op.Code != ir.CopyIn })
+	edit.Filter(consumer, func(op *ir.Op) bool {
+		return !slices.Contains([]ir.Code{ir.Reserve, ir.CopyIn, ir.Fetch, ir.Publish}, op.Code)
+	})
 	edit.Filter(producer, func(op *ir.Op) bool {
-		return !slices.Contains([]ir.Code{ir.Await, ir.Release, ir.Put, ir.Drain, ir.CopyOut, ir.Write, ir.WriteAdd}, op.Code)
+		return !slices.Contains([]ir.Code{ir.Await, ir.Release, ir.Put, ir.CopyOut, ir.Write, ir.WriteAdd}, op.Code)
 	})
 	if out := edit.Find(consumer, ir.CopyOut); len(out) > 0 {
-		drainOnce(consumer)
 		consumer.Ops = append(consumer.Ops, &ir.Op{Code: ir.Drain, Span: out[0].Span})
 	}
 	edit.Prune(consumer)
@@ -33,12 +34,6 @@ func Specialize(u *Unit) error {
 	producer.Walk(func(op *ir.Op) { op.Flags &^= ir.Hot })
 	u.Code.Body = &ir.Block{Ops: []*ir.Op{{Code: ir.Producer, Body: producer}, {Code: ir.Consumer, Body: consumer}}}
 	return nil
-}
-
-// drainOnce keeps only the first Drain, which waits for every buffer of the last tile.
-func drainOnce(block *ir.Block) {
-	first := edit.Find(block, ir.Drain)[0]
-	edit.Filter(block, func(op *ir.Op) bool { return op.Code != ir.Drain || op == first })
 }
 
 // ringState is the slot that comes next, and the phase that tells one lap from another.
@@ -54,7 +49,7 @@ func (r ringState) thread(block *ir.Block) {
 			r.thread(op.Body)
 		}
 	}
-	first := slices.IndexFunc(block.Ops, func(op *ir.Op) bool { return op.Code == ir.CopyIn })
+	first := slices.IndexFunc(block.Ops, func(op *ir.Op) bool { return op.Code == ir.CopyIn || op.Code == ir.Fetch })
 	if first < 0 {
 		return
 	}
@@ -62,16 +57,21 @@ func (r ringState) thread(block *ir.Block) {
 	slot, phase := head.Assume(head.Get(r.slot), r.ring.Slots), head.Get(r.phase)
 	head.Op(ir.Reserve, elem.None, slot, phase).Ring = r.ring
 	head.Op(ir.Await, elem.None, slot, phase).Ring = r.ring
-	last := first
+	last, fetches := first, false
 	for i, op := range block.Ops {
-		if op.Buffer != nil && op.Buffer.Ring != nil {
+		switch {
+		case op.Code == ir.Fetch:
+			op.Args[len(op.Args)-2], last, fetches = slot, i, true
+		case op.Buffer != nil && op.Buffer.Ring != nil:
 			op.Args[0], last = slot, i
-		}
-		if op.Code == ir.Dot {
+		case op.Code == ir.Dot:
 			last = i
 		}
 	}
 	tail := &edit.Builder{Span: head.Span}
+	if fetches {
+		tail.Op(ir.Publish, elem.None, slot).Ring = r.ring
+	}
 	tail.Op(ir.Release, elem.None, slot).Ring = r.ring
 	next := tail.With(ir.Add, slot, 1)
 	inLap := tail.Less(next, tail.Int(r.ring.Slots))

@@ -19,7 +19,7 @@ type pattern struct {
 func Swizzle(u *Unit) error {
 	var buffers []*ir.Buffer
 	patterns := map[*ir.Buffer][]pattern{}
-	for _, op := range edit.Find(u.Code.Body, ir.Put, ir.Take, ir.CopyIn) {
+	for _, op := range edit.Find(u.Code.Body, ir.Put, ir.Take, ir.CopyIn, ir.CopyOut) {
 		if !slices.Contains(buffers, op.Buffer) {
 			buffers = append(buffers, op.Buffer)
 		}

@@ -142,7 +142,7 @@ func (t *tiler) op(op *ir.Op) *ir.Op {
 	case ir.Grid:
 		t.grid(op)
 	case ir.For:
-		t.loop(op, args[0], args[1])
+		t.sharedLoop(op, args[0], args[1])
 	case ir.Whole:
 		t.whole(op, args[0], args[1])
 	default:
@@ -207,11 +207,14 @@ func (t *tiler) dot(op *ir.Op, args []*ir.Op) *ir.Op {
 }
 
 func (t *tiler) load(op *ir.Op, subscripts []*ir.Op) *ir.Op {
-	if op.Buffer != nil {
-		t.Add(&ir.Op{Code: ir.CopyIn, Arg: op.Arg, Buffer: op.Buffer, Args: t.corner(op, subscripts)})
+	if op.Buffer != nil && op.Buffer.Hardware {
+		t.Add(&ir.Op{Code: ir.CopyIn, Arg: op.Arg, Buffer: op.Buffer, Args: append([]*ir.Op{t.Int(0)}, t.corner(op, subscripts)...)})
 		return t.Add(&ir.Op{Code: ir.Take, Type: op.Type, Axes: op.Buffer.Axes, Buffer: op.Buffer, Args: []*ir.Op{t.Int(0)}})
 	}
 	mask := t.inBounds(op, subscripts, nil)
+	if op.Buffer != nil {
+		return t.fetch(op, subscripts, mask)
+	}
 	read := t.Op(ir.Read, op.Type, append(t.narrowed(subscripts), mask)...)
 	read.Arg = op.Arg
 	return read
@@ -220,9 +223,11 @@ func (t *tiler) load(op *ir.Op, subscripts []*ir.Op) *ir.Op {
 func (t *tiler) store(op *ir.Op, args []*ir.Op) {
 	subscripts, value := args[:len(args)-1], args[len(args)-1]
 	if op.Buffer != nil {
-		t.Add(&ir.Op{Code: ir.Drain, Buffer: op.Buffer})
-		t.Add(&ir.Op{Code: ir.Put, Buffer: op.Buffer, Axes: op.Buffer.Axes, Args: []*ir.Op{t.Int(0), value}})
-		t.Add(&ir.Op{Code: ir.CopyOut, Arg: op.Arg, Buffer: op.Buffer, Args: t.corner(op, subscripts)})
+		var axes ir.Axes
+		for _, piece := range op.Buffer.Axes {
+			axes = append(axes, op.Args[slices.Index(op.Buffer.Dims, piece)].Axis)
+		}
+		t.Add(&ir.Op{Code: ir.CopyOut, Arg: op.Arg, Buffer: op.Buffer, Axes: axes, Args: append(t.corner(op, subscripts), value)})
 		return
 	}
 	mask := t.inBounds(op, subscripts, op.Axes)
@@ -247,12 +252,11 @@ func (t *tiler) narrowed(subscripts []*ir.Op) (narrow []*ir.Op) {
 	return narrow
 }
 
-// corner returns a slot to be filled in, then the coordinates at which a copied tile begins.
-func (t *tiler) corner(access *ir.Op, subscripts []*ir.Op) []*ir.Op {
-	corner := []*ir.Op{t.Int(0)}
+// corner returns the coordinates at which a copied tile begins.
+func (t *tiler) corner(access *ir.Op, subscripts []*ir.Op) (corner []*ir.Op) {
 	for dim, subscript := range subscripts {
-		if axis := access.Buffer.Dims[dim]; axis != nil {
-			subscript = t.windows[axis].origin
+		if access.Buffer.Dims[dim] != nil {
+			subscript = t.windows[access.Args[dim].Axis].origin
 		}
 		if subscript.Type == elem.I64 {
 			subscript = t.Op(ir.Max, elem.I64, t.Op(ir.Min, elem.I64, subscript, t.Number(elem.I64, math.MaxInt32)), t.Number(elem.I64, -1))

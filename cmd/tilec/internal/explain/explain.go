@@ -88,7 +88,7 @@ func New(ctx context.Context, request Request) (*Report, error) {
 		return nil, err
 	}
 	sizes[abi.Units] = int64(t.Rates.Units)
-	for i, k := range jit.KernelsOf(program) {
+	for i, k := range program.Kernels() {
 		launch := program.Variant.Steps[i]
 		s := &step{
 			Products: productsOf(k), Conversions: conversionsOf(k), Timelines: timelines(k),
@@ -136,6 +136,7 @@ func (r *Report) describeChoice(source *jit.Source, choice *jit.Choice, config *
 	default:
 		r.Origin = "No declared schedule takes this launch, so the compiler chose all that --set leaves open."
 	}
+	r.Reasons, r.Estimate = config.Reasons(), fmt.Sprintf("%.1f µs on a typical card", config.Estimate())
 	for _, warning := range config.Warnings() {
 		r.Warnings = append(r.Warnings, warning.Error())
 	}

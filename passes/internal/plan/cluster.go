@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"slices"
+
+	"tilec/internal/diag"
+	"tilec/ir"
+	"tilec/passes/internal/edit"
+)
+
+// cluster is a number of neighbouring workgroups that share the copies which lack their axis.
+type cluster struct {
+	axis *ir.Axis
+	size int
+}
+
+var noCluster = cluster{size: 1}
+
+// clusterOptions lists the cluster that the schedule asks for, or those worth an estimate.
+func (s *search) clusterOptions(c *candidate) ([]cluster, *misfit) {
+	for name, size := range s.wanted.Cluster {
+		i := slices.IndexFunc(s.lead[:2], func(axis *ir.Axis) bool { return axis.Name == name })
+		switch {
+		case size == 1:
+			return []cluster{noCluster}, nil
+		case i >= 0 && s.mayCluster(c, cluster{s.lead[i], size}):
+			return []cluster{{s.lead[i], size}}, nil
+		}
+		return nil, &misfit{4, func() *diag.Diagnostic {
+			return diag.Errorf(s.at("cluster"), "this cluster does not fit").
+				Notef("it needs scheduler = specialized, a grid that the host knows, and 2 or 4 workgroups along a free axis of the product that share copied tiles in parts of 8 rows")
+		}}
+	}
+	options := []cluster{noCluster}
+	for _, axis := range s.lead[:2] {
+		if pair := (cluster{axis, 2}); min(c.tiles[0], c.tiles[1]) >= 128 && s.mayCluster(c, pair) {
+			options = append(options, pair)
+		}
+	}
+	return options, nil
+}
+
+func (s *search) mayCluster(c *candidate, with cluster) bool {
+	if !c.specialized || !s.IsStatic() || s.Grouped || s.Decl(with.axis).Code != ir.Grid || with.size != 2 && with.size != 4 {
+		return false
+	}
+	for _, axis := range s.Axes {
+		if edit.AxesOf(s.Decl(axis).Args...).Has(with.axis) {
+			return false
+		}
+	}
+	shared := false
+	for _, st := range c.stages {
+		if st.route != staged && !st.value.Axes.Has(with.axis) {
+			outer := st.of.free
+			if edit.Contiguous(st.value) == outer {
+				outer = st.of.k
+			}
+			if shared = s.tile(c, outer)%(8*with.size) == 0; !shared {
+				break
+			}
+		}
+	}
+	return shared
+}
