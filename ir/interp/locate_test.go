@@ -6,7 +6,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"tilec/internal/jit"
 	"tilec/ir"
 	"tilec/ir/interp"
 	"tilec/ir/target"
@@ -20,7 +19,7 @@ func locate(t *testing.T, tr *trial, schedule ir.Schedule, got []float64) string
 	require.NoError(t, err)
 	program, err := passes.Compile(config, nil)
 	require.NoError(t, err)
-	return tr.verify(got, interp.Accuracy{}).Locate(tr.kernel, jit.KernelsOf(program), hopper.WaveSize)
+	return tr.verify(got, interp.Accuracy{}).Locate(tr.kernel, program.Kernels(), hopper.WaveSize)
 }
 
 // In the PTX manual's accumulator, warp w has rows 16w to 16w + 15, and lane 4r + c has columns 2c and 2c + 1 of rows r and r + 8.
