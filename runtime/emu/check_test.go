@@ -33,6 +33,10 @@ const (
 var brokenKernels = []broken{
 	{"a count one too high", "global_load_dword v2, v1, s[4:5];global_load_dword v4, v1, s[4:5];s_waitcnt vmcnt(1);v_mov_b32 v3, v2" + storeV3,
 		"vmcnt(1)", "vmcnt(2)", machine.MissingWait, "v_mov_b32", 64, 1},
+	{"a full count of loads", "global_load_dword v2, v1, s[4:5];.rept 63;global_load_dword v4, v1, s[4:5];.endr;s_waitcnt lgkmcnt(0);v_mov_b32 v3, v2",
+		".rept 63", ".rept 62", machine.MissingWait, "v_mov_b32", 64, 1},
+	{"a full count of LDS reads", "ds_read_b32 v2, v1;.rept 15;ds_read_b32 v4, v1;.endr;s_waitcnt vmcnt(0);v_mov_b32 v3, v2",
+		".rept 15", ".rept 14", machine.MissingWait, "v_mov_b32", 64, 1},
 	{"the wrong counter", "ds_write_b32 v1, v0;ds_read_b32 v3, v1;s_waitcnt lgkmcnt(0)" + storeV3,
 		"lgkmcnt(0)", "vmcnt(0)", machine.MissingWait, "global_store", 64, 1},
 	{"scalar loads in any order", "s_load_dword s10, s[4:5], 0;s_load_dword s11, s[4:5], 4;s_waitcnt lgkmcnt(0);v_mov_b32 v3, s10",

@@ -34,8 +34,10 @@ func (d *decoder) wait() step {
 	most, count := counters{unlimited, unlimited, unlimited, unlimited}, d.in.Word&0xffff
 	switch d.name {
 	case "s_waitcnt":
-		lgkm := uint32(d.number("lgkmcnt", unlimited))
-		most[vectorLoads], most[ldsOperations], most[scalarLoads] = uint32(d.number("vmcnt", unlimited)), lgkm, lgkm
+		// A field that the text leaves out is all ones. That is all that its counter can hold, so it
+		// still proves older operations done, and LLVM counts on that.
+		lgkm := uint32(d.number("lgkmcnt", int64(ones(4+2*int(bit[uint](d.arch.generation > 9))))))
+		most[vectorLoads], most[ldsOperations], most[scalarLoads] = uint32(d.number("vmcnt", 63)), lgkm, lgkm
 	case "s_waitcnt_lgkmcnt":
 		most[ldsOperations], most[scalarLoads] = count, count
 	case "s_wait_loadcnt", "s_waitcnt_vmcnt":
