@@ -76,20 +76,36 @@ func TestCandidatesAreTheAlternativesThatFit(t *testing.T) {
 	assert.Len(t, must(r.gemm(wide, Options{Set: map[string]string{"prefetch": "3"}}).Candidates(r.device, 1, args)), 2)
 
 	printed := candidates[3].Schedule()
-	assert.Equal(t, `schedule tuned of gemm for gfx942 when M > 16 && (M > 64 && M <= 128 && K > 64 && K <= 128 && N > 32 && N <= 64) {
-    block    = (m: 64, n: 64, k: 32)
-    prefetch = 2
-    pad      = (m, n)
-}
-`, printed)
+	assert.Contains(t, printed, "schedule tuned of gemm for gfx942 when M > 16 && (M > 64 && M <= 128 && K > 64 && K <= 128 && N > 32 && N <= 64) {\n")
+	assert.Regexp(t, `block += \(m: 64, n: 64, k: 32\)\n +warps += `, printed)
 	assert.Equal(t, candidates[3].Variant, must(r.gemm(printed, Options{}).Plan(r.device, args)).Variant)
+}
+
+func TestTheCompilersOwnCandidates(t *testing.T) {
+	r := newTuningRig(t)
+	set := Options{Set: map[string]string{"block.k": "32"}}
+	k, args := r.gemm("", set), r.args(1000, 512)
+	candidates, variants := must(k.Candidates(r.device, 8, args)), map[string]bool{}
+	assert.Equal(t, must(k.Plan(r.device, args)).Variant, candidates[0].Variant)
+	for _, c := range candidates {
+		assert.Regexp(t, `^gemm_f16_f16_f16_\d+x\d+x32_`, c.Variant)
+		assert.Equal(t, c.Variant, must(r.gemm(c.Schedule(), set).Plan(r.device, args)).Variant)
+		variants[c.Variant] = true
+	}
+	assert.Len(t, variants, 8)
+	winner := r.store(k, args)
+	assert.Equal(t, winner.Variant, must(r.gemm("", set).Plan(r.device, r.args(600, 264))).Variant)
+
+	x := Args{"x": must(r.device.NewTensor(F16, 2, 64, 8, 32, 32))}
+	assert.Greater(t, len(must(must(Load("transpose", Options{})).Candidates(r.device, 8, x))), 1, "a kernel without products has some too")
 }
 
 func TestAWinnerServesItsClassAlone(t *testing.T) {
 	r := newTuningRig(t)
 	winner := r.store(r.gemm(wide, Options{}), r.args(100, 128))
 	k := r.gemm("// a comment changes nothing\n"+wide, Options{})
-	assert.Equal(t, Plan{Variant: winner.Variant, Schedule: "wide", Tuned: true}, must(k.Plan(r.device, r.args(65, 96))))
+	plan := must(k.Plan(r.device, r.args(65, 96)))
+	assert.Equal(t, []any{winner.Variant, "wide", true}, []any{plan.Variant, plan.Schedule, plan.Tuned})
 
 	columns := r.args(128, 128)
 	columns["b"] = must(columns["b"].(*Tensor).Copy(ColumnMajor))

@@ -27,6 +27,15 @@ func TestTinyAndOddKInEveryLayout(t *testing.T) {
 	})
 }
 
+func TestFourBitTensorsWithOneIndexOrNone(t *testing.T) {
+	onEach(t, func(r rig) {
+		for _, depth := range []int{1, 0} {
+			b := ok(r.tensor(tilec.I4, r.small, 136, depth).Copy(tilec.ColumnMajor))(r)
+			r.multiplies(r.load("gemm", ""), r.tensor(tilec.I4, r.small, 24, depth), b)
+		}
+	})
+}
+
 // abquant returns arguments for gemm_abquant with groups of 128, and its result.
 func (r rig) abquant(rows, columns, depth int) (tilec.Args, []float64) {
 	groups, f8 := (depth+127)/128, r.device.Info().F8

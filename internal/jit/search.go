@@ -2,6 +2,8 @@ package jit
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 
 	"tilec/internal/formula"
@@ -66,10 +68,35 @@ func (in *Instance) Follow(candidate *Choice, launch Launch) (*Choice, error) {
 	return in.followKeys(candidate.declared, candidate.keys, launch)
 }
 
+// settled returns a candidate's keys with the compiler's choices written out, so that
+// all sizes of a class get the variant that was timed.
+func (c *Choice) settled(launch Launch) map[string]string {
+	keys, schedule := c.keys, c.config.Schedule()
+	adopt := func(other map[string]string) bool {
+		choice, err := c.instance.followKeys(c.declared, other, launch)
+		same := err == nil && choice.Name == c.Name
+		if same {
+			keys = other
+		}
+		return same
+	}
+	adopt(c.instance.keysOf(schedule))
+	// These two say "none" only by a 1, along some axis that takes them.
+	for _, key := range []string{"split", "cluster"} {
+		for _, axis := range slices.Sorted(maps.Keys(schedule.Block)) {
+			with := maps.Clone(keys)
+			if with[key] = "(" + axis + ": 1)"; keys[key] != "" || adopt(with) {
+				break
+			}
+		}
+	}
+	return keys
+}
+
 // Source prints a candidate as a schedule for the class of the launch that it was found for.
 func (c *Choice) Source(launch Launch) string {
 	in, schedule := c.instance, ir.Schedule{Name: "tuned"}
-	for key, value := range c.keys {
+	for key, value := range c.settled(launch) {
 		_ = in.source.Kernel.Override(&schedule, key, value) // the candidate was planned from them
 	}
 	when := in.bounds(in.classOf(c.declared, launch))
@@ -85,5 +112,5 @@ func (c *Choice) Store(launch Launch, micros float64) (string, error) {
 	if path == "" {
 		return "", errors.New("there is no file for winners; name one in TILEC_TUNING")
 	}
-	return path, tuning.Add(path, tuning.Winner{Class: c.instance.classOf(c.declared, launch), Schedule: c.keys, Micros: micros})
+	return path, tuning.Add(path, tuning.Winner{Class: c.instance.classOf(c.declared, launch), Schedule: c.settled(launch), Micros: micros})
 }
