@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,9 +34,6 @@ func blankOut(t *testing.T, target, pattern string) {
 
 func TestChecksNameTheLineOfABrokenGEMM(t *testing.T) {
 	for _, target := range emu.Targets() {
-		if !slices.Contains(tilec.Targets(), target) {
-			continue
-		}
 		for pattern, kind := range map[string]string{
 			`s_barrier`:                  "LDS race",
 			`s_wait(cnt vmcnt|_loadcnt)`: "(register used before its wait|LDS race)",
