@@ -35,26 +35,57 @@ type line struct {
 	Source int // the line of the kernel's own file that it comes from, or 0
 	Hot    bool
 	Class  *class // nil for a label
-
-	label, target string
-	ends          bool // control never goes on to the next line
+	loop   *loop  // the nearest around it
 }
 
+// loop is one that LLVM has found. Its comments say which each block belongs to.
+type loop struct{ innermost bool }
+
 var (
-	labelLine = regexp.MustCompile(`^([.$\w]+):`)
-	fileLine  = regexp.MustCompile(`^\.file\s+(\d+)\s.*"([^"]*)"`)
-	placeLine = regexp.MustCompile(`^\.loc\s+(\d+)\s+(\d+)`)
-	branch    = regexp.MustCompile(`^(@\S+\s+)?(s_branch|s_cbranch\w+|bra(?:\.uni)?)\s+([.$\w]+)`)
-	exit      = regexp.MustCompile(`^(s_endpgm|ret;|exit;)`)
+	blockLine  = regexp.MustCompile(`^(?:(?:\.L|\$L__)(BB\w+)|(?:;|//) %bb\.\d+):`)
+	loopHeader = regexp.MustCompile(`This (Inner )?Loop Header`)
+	loopMember = regexp.MustCompile(`in Loop: Header=(\w+)`)
+	fileLine   = regexp.MustCompile(`^\.file\s+(\d+)\s.*"([^"]*)"`)
+	placeLine  = regexp.MustCompile(`^\.loc\s+(\d+)\s+(\d+)`)
 	// Inline PTX may open a scope, declare registers and set a label before its instruction.
 	preamble = regexp.MustCompile(`^(\{\s*|\.reg[^;]*;\s*|\w+:\s+|@\S+\s+)*`)
 )
 
+// blocks follows which loop the lines are in.
+type blocks struct {
+	label   string
+	current *loop
+	loops   map[string]*loop // by the label of the header
+}
+
+// read takes the next line, and reports whether it labels a block.
+func (b *blocks) read(text string) bool {
+	block := blockLine.FindStringSubmatch(text)
+	if block != nil {
+		b.label, b.current = block[1], nil
+	}
+	if member := loopMember.FindStringSubmatch(text); member != nil {
+		b.enter(member[1])
+	} else if header := loopHeader.FindStringSubmatch(text); header != nil {
+		b.enter(b.label)
+		b.current.innermost = header[1] != ""
+	}
+	return block != nil && b.label != ""
+}
+
+func (b *blocks) enter(header string) {
+	if b.loops[header] == nil {
+		b.loops[header] = new(loop)
+	}
+	b.current = b.loops[header]
+}
+
 // function returns the labels and instructions of one entry point.
 func function(assembly, symbol, sourceFile string) (lines []line) {
-	inside, own, source := false, "", 0
+	inside, own, source, in := false, "", 0, blocks{loops: map[string]*loop{}}
 	for text := range strings.Lines(assembly) {
-		text = strings.TrimSpace(text)
+		words := strings.Fields(text)
+		text = strings.Join(words, " ")
 		if file := fileLine.FindStringSubmatch(text); file != nil && file[2] == sourceFile {
 			own = file[1]
 		}
@@ -67,26 +98,18 @@ func function(assembly, symbol, sourceFile string) (lines []line) {
 			if source = 0; place[1] == own {
 				source, _ = strconv.Atoi(place[2])
 			}
-		case labelLine.MatchString(text):
-			label := labelLine.FindStringSubmatch(text)[1]
-			if strings.Contains(label, "BB") {
-				lines = append(lines, line{Text: label + ":", label: label})
-			}
-		case len(text) > 1 && !strings.ContainsAny(text[:1], ".;/)"):
-			lines = append(lines, instruction(text, source))
+		case in.read(text):
+			lines = append(lines, line{Text: words[0]})
+		case len(text) > 1 && !strings.ContainsAny(text[:1], ".$;/)"):
+			lines = append(lines, line{Text: text, Source: source, Class: classOf(text), loop: in.current})
 		}
 	}
 	return lines
 }
 
-func instruction(text string, source int) line {
-	l := line{Text: strings.Join(strings.Fields(text), " "), Source: source, ends: exit.MatchString(text)}
-	mnemonic := preamble.ReplaceAllString(text, "")
-	l.Class = classes[slices.IndexFunc(classes, func(c *class) bool { return c.pattern.MatchString(mnemonic) })]
-	if jump := branch.FindStringSubmatch(text); jump != nil {
-		l.target, l.ends = jump[3], jump[1] == "" && !strings.HasPrefix(jump[2], "s_cbranch")
-	}
-	return l
+func classOf(instruction string) *class {
+	mnemonic := preamble.ReplaceAllString(instruction, "")
+	return classes[slices.IndexFunc(classes, func(c *class) bool { return c.pattern.MatchString(mnemonic) })]
 }
 
 // figure reads a number that llc reports for an entry point, in the comment that follows it.

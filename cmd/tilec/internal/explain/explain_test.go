@@ -87,40 +87,33 @@ func TestFiguresAreThoseOfTheBuiltObject(t *testing.T) {
 	}
 }
 
-func TestTheHotLoopIsACycleAndTheInnermost(t *testing.T) {
-	for want, assembly := range (settings{
-		// The branch to .LBB0_1 goes back but closes no cycle, and the loop's latch lies before its head.
-		"vsMs": `k:
-			s_branch .LBB0_5
-		.LBB0_1:
-			v_mfma_f32 0
-			v_mfma_f32 0
-			s_branch .LBB0_3
-		.LBB0_2:
-			v_add_f32 0
-			s_cbranch_scc1 .LBB0_4
-		.LBB0_3:
-			v_mfma_f32 0
-			s_branch .LBB0_2
-		.LBB0_4:
-			s_endpgm
-		.LBB0_5:
-			s_branch .LBB0_1`,
-		"|Ms": `.visible .entry k(
-		$L__BB0_1:
-			mma.sync.aligned 0;
-			ld.global.b32 0;
-		$L__BB0_2:
-			{ .reg .pred done; again: mbarrier.try_wait done; @!done bra again; }
-			mma.sync.aligned 0;
-			@%p1 bra $L__BB0_2;
-			@%p2 bra $L__BB0_1;
-			ret;`,
-	}) {
-		lines := function(assembly, "k", "")
-		markHotLoop(lines)
-		assert.Equal(t, []string{want}, hotLoopOf(lines).Rows())
+// A persistent kernel's loop over tiles holds the tail, which has as many matrix instructions as the hot loop.
+func TestTheHotLoopIsNotTheLoopOverTiles(t *testing.T) {
+	for _, target := range []string{"gfx942", "sm_90a"} {
+		testenv.LLVM(t, target)
+		r := request(t, "gemm_abquant", target, settings{"GN": "128", "persistent": "true"})
+		r.Sizes = map[string]int{"M": 16}
+		order := strings.Join(report(t, r).Steps[0].Loop.Rows(), "")
+		assert.Contains(t, order, "M", target)
+		assert.NotContains(t, order, "S", target)
 	}
+}
+
+func TestALoopsBlocksNeedNotBeTogether(t *testing.T) {
+	lines := function(`.visible .entry k(
+	$L__BB0_1: // in Loop: Header=BB0_3 Depth=1
+		add.s32 0;
+	// %bb.2:
+		ld.global.b32 0;
+	$L__BB0_3: // %named
+	           // =>This Inner Loop Header: Depth=1
+		{ .reg .pred done; again: mbarrier.try_wait done; @!done bra again; }
+	// %bb.4: // in Loop: Header=BB0_3 Depth=1
+		@%p1 bra $L__BB0_1;
+	$L__BB0_5:
+		ret;`, "k", "")
+	markHotLoop(lines)
+	assert.Equal(t, []string{"v|s"}, hotLoopOf(lines).Rows())
 }
 
 func TestTheTimelineShowsHowFarAheadLoadsRun(t *testing.T) {

@@ -1,84 +1,34 @@
 package explain
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
 
-// flow lists the neighbours of each line of assembly.
-type flow [][]int
-
-// reach returns the lines that control gets to from start without going past stop.
-func (f flow) reach(start, stop int) map[int]bool {
-	seen := map[int]bool{}
-	for pending := []int{start}; len(pending) > 0; pending = pending[1:] {
-		if at := pending[0]; !seen[at] {
-			if seen[at] = true; at != stop {
-				pending = append(pending, f[at]...)
-			}
-		}
-	}
-	return seen
-}
-
-// loops lists the lines of each cycle that a backward branch closes. LLVM lays blocks out
-// in any order, so such a branch may close none, and a loop need not be all in one piece.
-func loops(lines []line) (found [][]int) {
-	labels := map[string]int{}
-	for i, l := range lines {
-		labels[l.label] = i
-	}
-	forward, backward := make(flow, len(lines)), make(flow, len(lines))
-	link := func(from, to int) {
-		forward[from], backward[to] = append(forward[from], to), append(backward[to], from)
-	}
-	for i, l := range lines {
-		if l.target != "" {
-			link(i, labels[l.target])
-		}
-		if !l.ends && i+1 < len(lines) {
-			link(i, i+1)
-		}
-	}
-	for i, l := range lines {
-		if head := labels[l.target]; l.target != "" && head <= i {
-			after, before := forward.reach(head, i), backward.reach(i, head)
-			var body []int
-			for j := range lines {
-				if after[j] && before[j] && lines[j].Class != nil {
-					body = append(body, j)
-				}
-			}
-			found = append(found, body)
-		}
-	}
-	return slices.DeleteFunc(found, func(body []int) bool { return len(body) == 0 })
-}
-
 // markHotLoop marks the innermost loop with the most matrix instructions, or where no loop
 // has any, the longest innermost one.
 func markHotLoop(lines []line) {
-	all := loops(lines)
-	work := func(body []int) []int {
-		return slices.DeleteFunc(slices.Clone(body), func(i int) bool { return lines[i].Class != classes[0] })
-	}
-	if !slices.ContainsFunc(all, func(body []int) bool { return len(work(body)) > 0 }) {
-		work = slices.Clone
-	}
-	var hot []int
-	for _, body := range all {
-		own := work(body)
-		holdsAnother := slices.ContainsFunc(all, func(other []int) bool {
-			inner := work(other)
-			return len(inner) > 0 && len(inner) < len(own) && !slices.ContainsFunc(inner, func(i int) bool { return !slices.Contains(own, i) })
-		})
-		if !holdsAnother && cmp.Or(len(own)-len(work(hot)), len(body)-len(hot)) > 0 {
-			hot = body
+	matrix, length := map[*loop]int{}, map[*loop]int{}
+	for _, l := range lines {
+		if length[l.loop]++; l.Class == classes[0] {
+			matrix[l.loop]++
 		}
 	}
-	for _, i := range hot {
-		lines[i].Hot = true
+	rank := func(l *loop) []int {
+		innermost := 0
+		if l.innermost {
+			innermost = 1
+		}
+		return []int{min(matrix[l], 1), innermost, matrix[l], length[l]}
+	}
+	var hot *loop
+	for _, l := range lines {
+		if l.loop != nil && (hot == nil || slices.Compare(rank(l.loop), rank(hot)) > 0) {
+			hot = l.loop
+		}
+	}
+	for i, l := range lines {
+		lines[i].Hot = hot != nil && l.loop == hot && l.Class != nil
 	}
 }
 

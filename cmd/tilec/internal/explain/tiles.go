@@ -23,11 +23,16 @@ type tileAxis struct {
 	Digits ir.Digits `json:"digits"`
 }
 
+var pictured = map[ir.Code]string{
+	ir.Read: "as loaded", ir.Take: "as read from LDS", ir.Pick: "as read from LDS", ir.Dot: "sum",
+	ir.Write: "as stored", ir.WriteAdd: "as added", ir.CopyOut: "as stored",
+}
+
 // tilesOf lists each layout in which a tile is loaded, multiplied or stored, products first.
 func tilesOf(k *ir.Kernel, wave int) (tiles []tile) {
 	seen := map[string]bool{}
 	k.Body.Walk(func(op *ir.Op) {
-		name := map[ir.Code]string{ir.Read: "as loaded", ir.Take: "as read from LDS", ir.Dot: "sum", ir.Write: "as stored", ir.WriteAdd: "as added", ir.CopyOut: "as stored"}[op.Code]
+		name := pictured[op.Code]
 		if name == "" {
 			return
 		}
@@ -86,8 +91,8 @@ func describeBuffer(b *ir.Buffer, banks int) buffer {
 		extents = append(extents, fmt.Sprintf("%s: %d", axis.Name, axis.Tile))
 	}
 	d := buffer{Name: b.Name, Tile: fmt.Sprintf("%s[%s]", b.Type, strings.Join(extents, ", ")), Slots: b.Slots, Bytes: b.SlotBytes()}
-	if s := b.Swizzle; s.Bits > 0 {
-		d.Swizzle = fmt.Sprintf("address bits %d-%d ^= bits %d-%d", s.To, s.To+s.Bits-1, s.From, s.From+s.Bits-1)
+	if s := b.Swizzle; s.From != 0 {
+		d.Swizzle = fmt.Sprintf("address bits %d-%d ^= bits %s", s.To, s.To+len(s.Sources())-1, strings.Trim(fmt.Sprint(s.Sources()), "[]"))
 	}
 	if len(b.Axes) < 2 {
 		return d

@@ -36,18 +36,20 @@ var tracks = []string{"load", "to LDS", "barrier", "from LDS", "multiply", "stor
 func eventOf(op *ir.Op) (event, bool) {
 	e := event{op: op, Line: op.Span.Line}
 	switch op.Code {
-	case ir.Read, ir.CopyIn:
+	case ir.Read, ir.CopyIn, ir.Fetch:
 		e.Track, e.What = "load", op.Arg.Name
 	case ir.Put:
 		e.Track, e.What = "to LDS", op.Buffer.Name
 	case ir.Barrier:
 		e.Track = "barrier"
-	case ir.Reserve, ir.Await, ir.Release:
+	case ir.Reserve, ir.Publish, ir.Await, ir.Release:
 		e.Track, e.What = "barrier", string(op.Code)
-	case ir.Take:
+	case ir.Take, ir.Pick:
 		e.Track, e.What = "from LDS", op.Buffer.Name
 	case ir.Dot:
 		e.Track, e.What = "multiply", "Σ"
+	case ir.Combine:
+		e.Track, e.What = "multiply", "combine"
 	case ir.Write, ir.WriteAdd, ir.CopyOut:
 		e.Track, e.What = "store", op.Arg.Name
 	}
