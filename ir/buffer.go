@@ -1,6 +1,10 @@
 package ir
 
-import "tilec/ir/elem"
+import (
+	"math/bits"
+
+	"tilec/ir/elem"
+)
 
 // LineBytes is the width of the banks of shared memory, and the most that a panel's row takes.
 const LineBytes = 128
@@ -23,12 +27,26 @@ type Buffer struct {
 	Offset int
 }
 
-// Swizzle XORs Bits bits of a byte offset, from bit From up, into those from bit To up.
-type Swizzle struct{ From, To, Bits int }
+// Swizzle XORs the bits of a byte offset that the mask From selects, in order, into those from bit To up.
+type Swizzle struct{ From, To int }
 
 // Apply swizzles an offset.
 func (s Swizzle) Apply(offset int) int {
-	return offset ^ (offset>>s.From&(1<<s.Bits-1))<<s.To
+	swizzled := offset
+	for from, to := s.From, s.To; from != 0; from, to = from&(from-1), to+1 {
+		if offset&from&-from != 0 {
+			swizzled ^= 1 << to
+		}
+	}
+	return swizzled
+}
+
+// Sources lists the bits that From selects.
+func (s Swizzle) Sources() (sources []int) {
+	for from := uint(s.From); from != 0; from &= from - 1 {
+		sources = append(sources, bits.TrailingZeros(from))
+	}
+	return sources
 }
 
 // Ring hands the slots of some buffers from a producer to the consumers and back.

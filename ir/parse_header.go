@@ -64,7 +64,7 @@ func (p *parser) declareBuffer() {
 	}
 	p.attributes(map[string]func(){
 		"slots": p.count(&b.Slots), "offset": p.count(&b.Offset), "hardware": flag(&b.Hardware),
-		"swizzle": tuple(l, p.integer, &b.Swizzle.From, &b.Swizzle.To, &b.Swizzle.Bits),
+		"swizzle": tuple(l, p.integer, &b.Swizzle.From, &b.Swizzle.To),
 		"dims":    keyedList(l, &b.Dims, optional(p, p.axis)), "ring": keyed(l, &b.Ring, p.ring),
 	})
 }
@@ -77,7 +77,7 @@ func (p *parser) declareMMA() {
 	}
 	p.attributes(map[string]func(){
 		"m": p.count(&m.M), "n": p.count(&m.N), "k": p.count(&m.K), "threads": p.count(&m.Threads), "cycles": p.count(&m.Cycles),
-		"a": operand(&m.A), "b": operand(&m.B), "d": operand(&m.D),
+		"a": operand(&m.A), "b": operand(&m.B), "d": operand(&m.D), "scale_run": p.count(&m.ScaleRun),
 		"reads_shared": flag(&m.ReadsShared), "short_sum": flag(&m.ShortSum), "reduced": flag(&m.Reduced), "negates": flag(&m.NegatesOperand),
 	})
 }

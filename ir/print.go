@@ -141,7 +141,7 @@ func (p *printer) buffer(b *Buffer) string {
 	}
 	return p.declare(b, "buffer", "#"+b.Name, func() (line attributes) {
 		line.add(true, "%s slots=%d offset=%d", p.tile(b.Type, b.Axes, nil), b.Slots, b.Offset)
-		line.add(b.Swizzle != Swizzle{}, "swizzle=[%d, %d, %d]", b.Swizzle.From, b.Swizzle.To, b.Swizzle.Bits)
+		line.add(b.Swizzle != Swizzle{}, "swizzle=[%d, %d]", b.Swizzle.From, b.Swizzle.To)
 		line.add(b.Hardware, "hardware")
 		line.add(b.Dims != nil, "dims=[%s]", join(b.Dims, p.axis))
 		if b.Ring != nil {
@@ -172,6 +172,7 @@ func (p *printer) mma(m *MMA) string {
 		line.add(m.ShortSum, "short_sum")
 		line.add(m.Reduced, "reduced")
 		line.add(m.NegatesOperand, "negates")
+		line.add(m.ScaleRun > 0, "scale_run=%d", m.ScaleRun)
 		return line
 	})
 }

@@ -7,6 +7,7 @@ import "tilec/internal/formula"
 // presence explicit: from then on a reduction takes its whole tile.
 const (
 	// Dot is Args[2] + Σ over Axis of Args[0]·Args[1], each run times Args[3] if there is one.
+	// With an Args[4], those two are the operands' e8m0 scales, for the instruction to apply.
 	Dot Code = "dot"
 
 	// Combine adds up the copies of a tile that the waves along a Product's K each hold.
@@ -42,7 +43,11 @@ const (
 	// that pass through Buffer. Its axes are in the order of the buffer's.
 	CopyOut Code = "copy.out"
 	// Fetch starts a Read into the slot of Buffer that is its last operand but one.
-	Fetch   Code = "fetch"
+	Fetch Code = "fetch"
+	// Land waits for all but the last Bits batches of fetches, which fills slot Args[0] of Buffer.
+	// Commit ends a batch. A producer does neither, but publishes.
+	Land    Code = "land"
+	Commit  Code = "commit"
 	Publish Code = "publish"    // counts the fetches so far towards filling slot Args[0] of Ring
 	Pick    Code = "pick"       // the elements at Args[1…] of slot Args[0] of Buffer
 	Drain   Code = "copy.drain" // waits until every CopyOut has read its buffer
@@ -97,4 +102,6 @@ type MMA struct {
 	ShortSum       bool // it accumulates with fewer bits than f32
 	Reduced        bool // it drops operand bits (tf32)
 	NegatesOperand bool
+	// ScaleRun is how many elements along k share an e8m0 scale that the instruction applies itself, or 0.
+	ScaleRun int
 }

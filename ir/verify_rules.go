@@ -96,6 +96,8 @@ var rules = map[Code]rule{
 	CopyIn:     {tiled, 1, anArg | aBuffer, 0, (*verifier).copy},
 	CopyOut:    {tiled, 1, anArg | aBuffer, 0, (*verifier).copyOut},
 	Fetch:      {tiled, 2, anArg | aBuffer, 0, (*verifier).fetch},
+	Land:       {tiled, 1, aBuffer, someBits, (*verifier).control},
+	Commit:     {tiled, 0, 0, 0, (*verifier).control},
 	Publish:    {tiled, 1, aRing, 0, signal(Producer)},
 	Pick:       {tiled, 1, aType | aBuffer, 0, (*verifier).pick},
 	Drain:      {tiled, 0, 0, 0, (*verifier).control},
@@ -197,7 +199,7 @@ func (v *verifier) access(op *Op) {
 		v.alike(op.Args[dim:dim+1], types...)
 	}
 	v.holds(v.form == source || op.Arg.Storage != nil, "%s has no storage", op.Arg.Name)
-	if op.Buffer != nil {
+	if op.Buffer != nil && v.form != tiled {
 		v.copied(op)
 	}
 }

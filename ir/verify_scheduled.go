@@ -29,7 +29,12 @@ func (v *verifier) dot(op *Op) {
 	v.holds(op.Axes.Covers(Axes{p.Rows, p.Cols}) && !op.Axes.Has(k), "it has the axes %v, and multiplies %s by %s over %s", op.Axes, p.Rows.Name, p.Cols.Name, k.Name)
 	v.holds(!op.Args[0].Axes.Has(p.Cols) && !op.Args[1].Axes.Has(p.Rows), "an operand varies along the other's axis")
 	v.holds(op.Axes.Covers(op.Args[2].Axes) && op.Axes.Covers(axesOf(op.Args).Without(k)), "an operand has an axis that the result lacks")
-	v.holds(v.alike(op.Args[2:], elem.F32, elem.I32) == op.Type, "it is marked %s, but adds to %s", op.Type, op.Args[2].Type)
+	sums := op.Args[2:]
+	if len(sums) > 2 {
+		sums = sums[:1]
+		v.alike(op.Args[3:], elem.F8E8M0)
+	}
+	v.holds(v.alike(sums, elem.F32, elem.I32) == op.Type, "it is marked %s, but adds to %s", op.Type, op.Args[2].Type)
 	v.holds(p.MMA != nil, "its product has no instruction")
 	if v.form == tiled {
 		v.alike(op.Args[:1], p.MMA.A.Type)
@@ -95,8 +100,8 @@ func (v *verifier) copyOut(op *Op) {
 
 func (v *verifier) fetch(op *Op) {
 	v.access(op)
-	v.copied(op)
-	v.holds(op.Arg.Access == In && op.Buffer.Ring != nil && !v.isIn(Consumer), "a producer fetches an input to a buffer with a ring")
+	v.holds(op.Buffer.Type == op.Arg.Type, "the buffer %s does not hold elements of %s", op.Buffer.Name, op.Arg.Name)
+	v.holds(op.Arg.Access == In && !v.isIn(Consumer), "it fetches an input, and not in a consumer")
 	v.yields(op, elem.None, op.Buffer.Axes)
 }
 

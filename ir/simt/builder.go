@@ -77,6 +77,14 @@ func (b *Builder) Pin(v *Value) {
 	block.Ops = append(block.Ops, v)
 }
 
+// Last returns the operation that was listed last in the current block, or nil.
+func (b *Builder) Last() *Value {
+	if ops := b.blocks[len(b.blocks)-1].Ops; len(ops) > 0 {
+		return ops[len(ops)-1]
+	}
+	return nil
+}
+
 // Const returns the constant with the given bits.
 func (b *Builder) Const(t elem.Type, bits int64) *Value {
 	if t == elem.I32 {

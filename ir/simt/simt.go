@@ -73,7 +73,11 @@ const (
 	CopyOut   ir.Code = "copy.out"   // from offset Args[1] to the box of map Args[0] at Args[2…]
 	CopyDrain ir.Code = "copy.drain" // waits until all but the thread's last Imm commits have read their source
 	// Fetch starts copying Type from a global address to offset Args[4]; zeros where it is masked.
-	Fetch          ir.Code = "fetch"
+	Fetch       ir.Code = "fetch"
+	FetchCommit ir.Code = "fetch.commit"
+	// FetchWait waits for all but the thread's last Imm commits; where waves fetch as one,
+	// there are no commits, Imm counts fetches, and the offset is the first lane's.
+	FetchWait      ir.Code = "fetch.wait"
 	SignalFetched  ir.Code = "signal.fetched" // arrives at Args[0] once the thread's fetches have landed
 	CopyCommit     ir.Code = "copy.commit"
 	MapAcquire     ir.Code = "map.acquire"
@@ -93,8 +97,11 @@ const (
 	TransposeB
 )
 
-// ReadOnly flags a GlobalLoad of memory that the kernel never writes.
-const ReadOnly ir.Flags = 1 << 7
+// Flags besides ir's.
+const (
+	ReadOnly     ir.Flags = 1 << 7 // a GlobalLoad of memory that the kernel never writes
+	OrdersGlobal ir.Flags = 1 << 6 // a Barrier that may lie between two accesses to one tensor
+)
 
 // Type is a scalar, or a vector of packed elements.
 type Type struct {

@@ -4,6 +4,7 @@ package target
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"tilec/ir"
@@ -21,17 +22,21 @@ const (
 
 // Target is one GPU architecture.
 type Target struct {
-	Name     string // also LLVM's name for the processor
-	Vendor   Vendor
-	Features string    // for llc's -mattr
-	MinLLVM  int       // the oldest major version that compiles for it
-	F8, BF8  elem.Type // what the aliases f8 and bf8 mean
+	Name       string // also LLVM's name for the processor
+	Vendor     Vendor
+	Generation int       // of AMD's instruction set
+	Features   string    // for llc's -mattr
+	MinLLVM    int       // the oldest major version that compiles for it
+	F8, BF8    elem.Type // what the aliases f8 and bf8 mean
 	// ConvertsF8 says that instructions convert to and from F8 and BF8.
-	ConvertsF8 bool
+	ConvertsF8   bool
+	ConvertsBF16 bool
+	// FlushesOperands says that matrix instructions take subnormal 16-bit operands for 0.
+	FlushesOperands bool
 
 	WaveSize      int
 	SharedBytes   int // that one workgroup can have
-	Registers     int // that one thread can use for anything
+	Registers     int // that a thread's tiles can count on; less than all where wide fragments leave gaps
 	UnitRegisters int // 32-bit registers in a compute unit
 	Banks         Banks
 	MMAs          []*ir.MMA // the better first
@@ -40,6 +45,7 @@ type Target struct {
 	BufferAccess bool
 	// BufferFormat is the last word of a buffer descriptor.
 	BufferFormat uint32
+	Fetches      Fetching
 	// CopyEngine says that tiles move by tensor maps, with clusters and specialised waves.
 	CopyEngine bool
 	// MovesMatrices says that shared memory can be read as transposed 8×8 matrices.
@@ -62,6 +68,7 @@ type Rates struct {
 	MemoryBytes  float64 // per cycle, for the whole card
 	CacheBytes   float64 // per cycle into one unit
 	IssueCycles  float64 // for one wave's vector instruction
+	Overlap      float64 // the part of all other work that hides behind the longest kind
 	LaunchMicros float64 // that even an empty launch takes
 }
 
@@ -72,40 +79,16 @@ type Banks struct {
 	WideReads [][]int
 }
 
-var cdnaBanks = Banks{Count: 32, WideReads: phases(64, [][]int{{0, 20}, {4, 16}, {8, 28}, {12, 24}})}
+// Fetching says how a target copies from global to shared memory without registers.
+type Fetching uint8
 
-// phases expands groups of four lanes, given by their first, for each half of a wave.
-func phases(waveSize int, quads [][]int) [][]int {
-	var all [][]int
-	for half := 0; half < waveSize; half += 32 {
-		for _, firsts := range quads {
-			var lanes []int
-			for _, first := range firsts {
-				lanes = append(lanes, half+first, half+first+1, half+first+2, half+first+3)
-			}
-			all = append(all, lanes)
-		}
-	}
-	return all
-}
+// The ways to fetch; the zero value is none.
+const (
+	ByLane Fetching = iota + 1 // each lane's 16 bytes go where it says
+	ByWave                     // the lanes' 16 bytes go side by side
+)
 
-// noDots keeps LLVM from forming v_dot4 out of integer sums, which version 22 gets wrong.
-const noDots = "-dot1-insts,-dot8-insts"
-
-var all = []*Target{
-	{
-		Name: "gfx942", Vendor: AMD, Features: noDots, MinLLVM: 19, F8: elem.F8E4M3FNUZ, BF8: elem.F8E5M2FNUZ, ConvertsF8: true,
-		WaveSize: 64, SharedBytes: 64 << 10, Registers: 256, UnitRegisters: 128 << 10, Banks: cdnaBanks, MMAs: cdna3(),
-		BufferAccess: true, BufferFormat: 0x00020000, KeepsOrder: true, Dies: 8,
-		Rates: Rates{Units: 304, SIMDs: 4, GHz: 1.5, MemoryBytes: 2600, CacheBytes: 32, IssueCycles: 4, LaunchMicros: 3},
-	},
-	{
-		Name: "sm_90a", Vendor: NVIDIA, Features: "+ptx84", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true,
-		WaveSize: 32, SharedBytes: 227 << 10, Registers: 255, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: hopper(),
-		CopyEngine: true, MovesMatrices: true, SharedAtLaunch: true, Dies: 1,
-		Rates: Rates{Units: 132, SIMDs: 4, GHz: 1.7, MemoryBytes: 1700, CacheBytes: 44, IssueCycles: 1, LaunchMicros: 1},
-	},
-}
+var all = slices.Concat(amd, nvidia)
 
 // Names lists the supported targets.
 func Names() []string {

@@ -24,6 +24,8 @@ const (
 type backend struct {
 	*emit.Emitter
 	params, shared emit.Value
+	firstThread    emit.Value // of the wave
+	fetches        bool       // the function loads straight into LDS
 }
 
 // unused lists the inputs that LLVM would otherwise reserve registers for.
@@ -54,7 +56,8 @@ func New(e *emit.Emitter) emit.Backend {
 	}
 	e.Begin(kernel)
 	e.KeepLines()
-	b.params = params
+	b.params, b.firstThread = params, b.uniform(b.intrinsic("workitem.id.x", types.I32))
+	f.Body.Walk(func(op *simt.Value) { b.fetches = b.fetches || op.Code == simt.Fetch })
 	if f.SharedBytes > 0 {
 		lds := e.NewGlobalDef(f.Symbol+".lds", emit.Poison(types.NewArray(uint64(f.SharedBytes), types.I8)))
 		lds.Linkage, lds.AddrSpace, lds.Align, lds.Typ = enum.LinkageInternal, sharedSpace, 16, emit.Pointer(sharedSpace)
@@ -77,21 +80,21 @@ func (b *backend) intrinsic(name string, result types.Type, args ...emit.Value) 
 func (b *backend) Effect(op *simt.Value) {
 	switch op.Code {
 	case simt.Thread:
-		b.Define(op, b.Asm("", "=v,0", true, []types.Type{types.I32}, b.intrinsic("workitem.id.x", types.I32))[0])
+		b.Define(op, b.thread())
 	case simt.GlobalLoad, simt.GlobalStore, simt.GlobalAdd:
 		b.global(op)
-	case simt.SharedLoad:
-		b.Define(op, b.FromMemory(b.Load(emit.MemoryType(op.Type), b.sharedPointer(op.Args[0]), op.Type.Bits()/8), op.Type))
-	case simt.SharedStore:
-		b.Store(b.ToMemory(op.Args[1]), b.sharedPointer(op.Args[0]), op.Args[1].Type.Bits()/8)
+	case simt.SharedLoad, simt.SharedStore:
+		b.sharedAccess(op)
+	case simt.Fetch:
+		b.fetch(op)
+	case simt.FetchWait:
+		b.awaitFetches(op.Imm)
 	case simt.Shuffle:
 		b.Define(op, b.Wordwise(b.Get(op.Args[0]), func(word emit.Value) emit.Value { return b.shuffle(word, op.Imm, op.Args[1]) }))
 	case simt.Matrix:
 		b.Define(op, b.matrix(op))
-	case simt.Barrier: // the instruction alone waits for no memory
-		b.NewFence(enum.AtomicOrderingRelease).SyncScope = "workgroup"
-		b.intrinsic("s.barrier", types.Void)
-		b.NewFence(enum.AtomicOrderingAcquire).SyncScope = "workgroup"
+	case simt.Barrier:
+		b.barrier(op)
 	case simt.OrderFence:
 		b.intrinsic("sched.barrier", types.Void, emit.I32(0))
 	case simt.Priority:
@@ -99,6 +102,16 @@ func (b *backend) Effect(op *simt.Value) {
 	default:
 		panic(fmt.Sprintf("%s has no %s", b.Target.Name, op.Code))
 	}
+}
+
+// thread counts lanes anew, so that no vector register holds the index in between.
+func (b *backend) thread() emit.Value {
+	first := b.Asm("", "=s,0", true, []types.Type{types.I32}, b.firstThread)[0]
+	lane := b.intrinsic("mbcnt.lo", types.I32, emit.I32(-1), first)
+	if b.Target.WaveSize > 32 {
+		return b.intrinsic("mbcnt.hi", types.I32, emit.I32(-1), lane)
+	}
+	return lane
 }
 
 func (b *backend) shuffle(word emit.Value, distance int64, thread *simt.Value) emit.Value {

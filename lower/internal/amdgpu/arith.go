@@ -1,6 +1,7 @@
 package amdgpu
 
 import (
+	ll "github.com/llir/llvm/ir"
 	"github.com/llir/llvm/ir/types"
 
 	"tilec/ir"
@@ -46,6 +47,11 @@ func (b *backend) byteFloat(t elem.Type) string {
 func (b *backend) Narrow(to elem.Type, low, high emit.Value) emit.Value {
 	if to == elem.F16 {
 		return b.Cast(b.Join(b.NewFPTrunc(low, types.Half), b.NewFPTrunc(high, types.Half)), types.I32)
+	}
+	if to == elem.BF16 && b.Target.ConvertsBF16 {
+		pair := &ll.InstFPTrunc{From: b.Join(low, high), To: emit.Vector(2, emit.BFloat)}
+		b.Insts = append(b.Insts, pair)
+		return b.Cast(pair, types.I32)
 	}
 	name := b.byteFloat(to)
 	if name == "" {

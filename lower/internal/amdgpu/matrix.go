@@ -18,6 +18,12 @@ func (b *backend) matrix(op *simt.Value) emit.Value {
 	if len(op.Args) > 2 {
 		sum = b.Get(op.Args[2])
 	}
+	switch {
+	case m.Threads == 32:
+		return b.wmma(op, sum)
+	case m.ScaleRun > 0:
+		return b.scaled(op, sum)
+	}
 	name, operand := mfma(m, op.Args[0].Type)
 	x, y, none := b.Cast(b.Get(op.Args[0]), operand), b.Cast(b.Get(op.Args[1]), operand), emit.I32(0)
 	return b.intrinsic(name, result, x, y, sum, none, none, none)
@@ -43,4 +49,33 @@ func mfma(m *ir.MMA, operand simt.Type) (string, types.Type) {
 		return name, types.I64
 	}
 	return name, emit.TypeOf(operand)
+}
+
+// narrowFormats numbers the operand types of the instructions that take several.
+var narrowFormats = map[elem.Type]int{elem.F8E4M3: 0, elem.F8E5M2: 1, elem.F4E2M1: 4}
+
+// scaled emits an instruction that can scale its operands. Given two constant zeros as
+// scales, LLVM picks the form that does not.
+func (b *backend) scaled(op *simt.Value, sum emit.Value) emit.Value {
+	m, x, y, none := op.MMA, b.Get(op.Args[0]), b.Get(op.Args[1]), emit.I32(0)
+	scales := []emit.Value{none, none}
+	if len(op.Args) > 3 {
+		scales = []emit.Value{b.Get(op.Args[3]), b.Get(op.Args[4])}
+	}
+	name := fmt.Sprintf("mfma.scale.f32.%dx%dx%d.f8f6f4.%s.%s", m.M, m.N, m.K, emit.Suffix(x.Type()), emit.Suffix(y.Type()))
+	return b.intrinsic(name, sum.Type(), x, y, sum, emit.I32(narrowFormats[m.A.Type]), emit.I32(narrowFormats[m.B.Type]), none, scales[0], none, scales[1])
+}
+
+func (b *backend) wmma(op *simt.Value, sum emit.Value) emit.Value {
+	t := op.Args[0].Type
+	operand := emit.TypeOf(t)
+	if element, ok := map[elem.Type]types.Type{elem.F16: types.Half, elem.BF16: types.I16}[t.Elem]; ok {
+		operand = emit.Vector(t.Lanes, element)
+	}
+	name := fmt.Sprintf("wmma.%s.%s.%s", strings.ReplaceAll(op.MMA.Name, "_", "."), emit.Suffix(sum.Type()), emit.Suffix(operand))
+	x, y := b.Cast(b.Get(op.Args[0]), operand), b.Cast(b.Get(op.Args[1]), operand)
+	if signed := emit.Bool(true); t.Elem.IsInt() {
+		return b.intrinsic(name, sum.Type(), signed, x, signed, y, sum, emit.Bool(false))
+	}
+	return b.intrinsic(name, sum.Type(), x, y, sum)
 }

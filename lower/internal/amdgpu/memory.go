@@ -12,30 +12,8 @@ import (
 	"tilec/lower/internal/emit"
 )
 
-// The constants that an instruction can add to an address by itself lie below these.
-const (
-	sharedReach = 1 << 16
-	bufferReach = 1 << 12
-)
-
-type sharedKey struct {
-	base *simt.Value
-	far  int64
-}
-
-// sharedPointer keeps an address's constant beside its use, where LLVM folds it in.
-func (b *backend) sharedPointer(offset *simt.Value) emit.Value {
-	base, constant := offset.Offset()
-	if base == nil {
-		return b.Offset(b.shared, emit.I32(constant))
-	}
-	far := constant &^ (sharedReach - 1)
-	pointer := b.Once(sharedKey{base, far}, base.Depth, func() emit.Value { return b.Offset(b.shared, b.Plus(b.Get(base), far)) })
-	if constant == far {
-		return pointer
-	}
-	return b.Offset(pointer, emit.I32(constant-far))
-}
+// bufferReach bounds the constant that an instruction can add to an offset by itself.
+const bufferReach = 1 << 12
 
 func (b *backend) global(op *simt.Value) {
 	if op.Args[2].Type.Elem == elem.I32 {

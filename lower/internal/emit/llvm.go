@@ -182,8 +182,10 @@ func (e *Emitter) Load(t types.Type, pointer Value, align int) *ll.InstLoad {
 }
 
 // Store writes memory that is aligned to align bytes.
-func (e *Emitter) Store(x, pointer Value, align int) {
-	e.Insts = append(e.Insts, &ll.InstStore{Src: x, Dst: pointer, Align: ll.Align(align), Metadata: e.place()})
+func (e *Emitter) Store(x, pointer Value, align int) *ll.InstStore {
+	store := &ll.InstStore{Src: x, Dst: pointer, Align: ll.Align(align), Metadata: e.place()}
+	e.Insts = append(e.Insts, store)
+	return store
 }
 
 // Field returns some bits of a word, with zeros above them.

@@ -54,6 +54,7 @@ var plain = map[ir.Code]string{
 	simt.ProxyFence:     "fence.proxy.async.shared::cta;",
 	simt.ClusterBarrier: "barrier.cluster.arrive.relaxed; barrier.cluster.wait;",
 	simt.SignalFence:    "fence.mbarrier_init.release.cluster;",
+	simt.FetchCommit:    "cp.async.commit_group;",
 	simt.CopyCommit:     "cp.async.bulk.commit_group;",
 	// ptxas knows no fence but a branch. This one is never taken.
 	simt.OrderFence:   "{ .reg .pred p; .reg .b32 n; again: mov.u32 n, %nctaid.y; setp.eq.u32 p, n, 0; @p bra.uni again; }",
@@ -65,6 +66,7 @@ var plain = map[ir.Code]string{
 var counted = map[ir.Code]string{
 	simt.MatrixWait: "wgmma.wait_group.sync.aligned",
 	simt.CopyDrain:  "cp.async.bulk.wait_group.read",
+	simt.FetchWait:  "cp.async.wait_group",
 	simt.ShrinkTo:   "setmaxnreg.dec.sync.aligned.u32",
 	simt.GrowTo:     "setmaxnreg.inc.sync.aligned.u32",
 }
@@ -99,7 +101,7 @@ func (b *backend) Effect(op *simt.Value) {
 		b.signal(op)
 	case simt.CopyIn, simt.CopyOut, simt.MapAcquire, simt.MapPrefetch:
 		b.copy(op)
-	case simt.MatrixWait, simt.CopyDrain, simt.ShrinkTo, simt.GrowTo:
+	case simt.MatrixWait, simt.FetchWait, simt.CopyDrain, simt.ShrinkTo, simt.GrowTo:
 		p.do("%s %d;", counted[op.Code], op.Imm)
 	default:
 		if plain[op.Code] == "" {

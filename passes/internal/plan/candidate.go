@@ -32,9 +32,10 @@ type candidate struct {
 // fit is one product's share of a candidate, with the instruction's operand first.
 type fit struct {
 	ir.Product
-	sides  [2]*operand
-	routes [2]route
-	k      *ir.Axis
+	sides        [2]*operand
+	routes       [2]route
+	k            *ir.Axis
+	scalesItself bool
 }
 
 // stage is one tile that passes through shared memory.
@@ -105,7 +106,7 @@ func (s *search) arrange(c *candidate) *misfit {
 		}
 		for side, o := range f.sides {
 			f.routes[side] = s.routeOf(o, f.MMA, side, c.specialized)
-			s.addStages(c, o, []ir.Operand{f.MMA.A, f.MMA.B}[side].Type, f.routes[side])
+			s.addStages(c, o, f.operand(side).Type, f.routes[side])
 		}
 		c.fits = append(c.fits, f)
 	}
@@ -179,9 +180,12 @@ func (s *search) fitProduct(c *candidate, p *product) (f fit, refused *misfit) {
 		f.Rows, f.Cols, f.sides, instructions = f.Cols, f.Rows, [2]*operand{p.sides[1], p.sides[0]}, p.instructions[1]
 	}
 	for _, m := range instructions {
+		if f.Run, f.scalesItself = p.op.Product.Run, p.scalesItself(m) && !f.Negate; f.scalesItself {
+			f.Run = 0
+		}
 		why := s.spread(c, &f, m)
 		if why == nil {
-			scaled := len(p.op.Args) > 3
+			scaled := len(p.op.Args) > 3 && !f.scalesItself
 			negates := f.MMA.NegatesOperand || f.MMA.Name == target.FMAName ||
 				!f.MMA.ReadsShared && f.MMA.A.Type.IsFloat() && f.MMA.A.Type.Format().Specials != elem.NegZeroIsNaN
 			f.Promote = scaled || f.MMA.D.Type != p.op.Type || f.MMA.ShortSum && !s.wanted.FastSums || f.Negate && !negates
@@ -223,7 +227,7 @@ func (s *search) spread(c *candidate, f *fit, m *ir.MMA) *misfit {
 	if o := f.sides[0]; s.Target.MovesMatrices && m.K > 1 && s.routeOf(o, m, 0, c.specialized) == unpacked && o.loads[0].Type.Bits() == 8 && edit.Contiguous(o.loads[0]) == o.free {
 		m = target.Paired(m)
 	}
-	reorders := !m.ReadsShared && !f.sides[0].settled && !f.sides[1].settled // k, within a run
+	reorders := !m.ReadsShared && m.ScaleRun == 0 && !f.sides[0].settled && !f.sides[1].settled // k, within a run
 	if reorders && len(m.A.Cols) == 3 {
 		m = target.Gathered(m)
 	}

@@ -22,9 +22,9 @@ const longestLoop = 3000
 type trip struct{ matrix, vector, shared, cache float64 }
 
 // busy is the trip's length when its parts overlap, as they mostly do.
-func (t trip) busy() float64 {
+func (t trip) busy(overlap float64) float64 {
 	longest := max(t.matrix, t.vector, t.shared, t.cache)
-	return longest + 0.1*(t.matrix+t.vector+t.shared+t.cache-longest)
+	return longest + (1-overlap)*(t.matrix+t.vector+t.shared+t.cache-longest)
 }
 
 func (t trip) longest() string {
@@ -73,7 +73,7 @@ func (s *search) tripOf(c *candidate) trip {
 // operandCost returns each thread's instructions for an operand, and the bytes that it
 // moves through shared memory and from the cache.
 func (s *search) operandCost(c *candidate, f *fit, side int) (instructions, shared int, cached float64) {
-	o, typ := f.sides[side], []ir.Operand{f.MMA.A, f.MMA.B}[side].Type
+	o, typ := f.sides[side], f.operand(side).Type
 	elements := s.tile(c, o.free) * s.tile(c, o.k)
 	fragments := s.fragmentRegisters(f, side)
 	handlers := c.threads // that each element is divided among
@@ -114,7 +114,9 @@ func (s *search) operandCost(c *candidate, f *fit, side int) (instructions, shar
 		}
 		return instructions, shared, cached
 	case staged:
-		instructions += 4*loads + 2*cdiv(elements*typ.Bits()/c.threads, 128)
+		if instructions += 4 * loads; !s.isFetched(c, f, side) {
+			instructions += 2 * cdiv(elements*typ.Bits()/c.threads, 128)
+		}
 	}
 	shared = elements * typ.Bits() / 8
 	if f.inRegisters(side) {
@@ -131,7 +133,7 @@ func (s *search) arrivesInPlace(c *candidate, f *fit, side int) bool {
 	if from.Rows == f.k {
 		have = from.M.Digits(from.MMA.D.Rows)
 	}
-	return slices.Equal(have, f.K.Digits([]ir.Operand{f.MMA.A, f.MMA.B}[side].Cols))
+	return slices.Equal(have, f.K.Digits(f.operand(side).Cols))
 }
 
 // storeCycles estimates what writing one tile of the result costs its compute unit.
@@ -204,10 +206,13 @@ func (s *search) timeOf(c *candidate, t trip, tiles float64, trips int, store fl
 	// A lone wave on a SIMD has nothing to hide its own waits behind.
 	crowd := float64(together*c.threads/s.Target.WaveSize) / float64(rates.SIMDs)
 	inFlight, stall := c.prefetch-1, barrierLatency*float64(3-min(c.buffers, 2))/max(crowd, 1)
+	if s.isFetched(c, &c.fits[0], 1) {
+		inFlight = c.buffers - 1
+	}
 	if c.specialized {
 		inFlight, stall = c.buffers-1, barrierLatency/crowd/crowd
 	}
-	step := float64(together)*t.busy()/min(crowd, 1) + stall
+	step := float64(together)*t.busy(rates.Overlap)/min(crowd, 1) + stall
 	if c.fits[0].MMA.ReadsShared { // a wave group multiplies or computes, never both at once
 		step = max(step, (t.matrix+2*t.vector)/crowd+barrierLatency)
 	}
@@ -227,7 +232,7 @@ func (s *search) timeOf(c *candidate, t trip, tiles float64, trips int, store fl
 	switch {
 	case memory > compute:
 		e.bound = "the memory's bandwidth"
-	case refill > float64(together)*t.busy():
+	case refill > float64(together)*t.busy(rates.Overlap):
 		e.bound = "the memory's latency"
 	}
 	return e

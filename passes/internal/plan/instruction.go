@@ -49,13 +49,14 @@ func sumType(dot *ir.Op) elem.Type {
 }
 
 // takes reports whether an instruction can compute a product, with its operands in either order.
-func (s *stepper) takes(m *ir.MMA, dot *ir.Op, swapped bool) bool {
+func (s *stepper) takes(m *ir.MMA, p *product, swapped bool) bool {
+	dot := p.op
 	a, b := dot.Args[0].Type, dot.Args[1].Type
 	if swapped {
 		a, b = b, a
 	}
 	return m.D.Type == sumType(dot) && exactly()[a][m.A.Type] && exactly()[b][m.B.Type] &&
-		(!m.Reduced || s.wanted.TF32) && dot.Product.Run%m.K == 0
+		(!m.Reduced || s.wanted.TF32) && (dot.Product.Run%m.K == 0 || p.scalesItself(m))
 }
 
 func hasShape(m *ir.MMA, shape map[string]int) bool {
@@ -65,10 +66,11 @@ func hasShape(m *ir.MMA, shape map[string]int) bool {
 
 // instructions lists those that suit a product, the better first: of each kind, the ones
 // with the narrowest operands. If there is none, it is the vector units' multiply-add.
-func (s *stepper) instructions(dot *ir.Op, swapped bool) ([]*ir.MMA, error) {
+func (s *stepper) instructions(p *product, swapped bool) ([]*ir.MMA, error) {
+	dot := p.op
 	var usable, list []*ir.MMA
 	for _, m := range s.Target.MMAs {
-		if !s.takes(m, dot, swapped) {
+		if !s.takes(m, p, swapped) {
 			continue
 		}
 		usable = append(usable, m)

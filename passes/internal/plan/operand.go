@@ -5,6 +5,7 @@ import (
 
 	"tilec/internal/formula"
 	"tilec/ir"
+	"tilec/ir/elem"
 	"tilec/passes/internal/edit"
 )
 
@@ -37,11 +38,12 @@ type product struct {
 	op           *ir.Op
 	sides        [2]*operand
 	instructions [2][]*ir.MMA // as it is, and with the operands swapped
+	exponents    []*ir.Op     // the e8m0 loads that scale each operand, or nil for one, if that is all the scale is
 	scaleLoads   []*ir.Op
 }
 
 func (s *stepper) study(dot *ir.Op, known map[*ir.Op]*operand) (*product, error) {
-	p := &product{op: dot}
+	p := &product{op: dot, exponents: s.exponentsOf(dot)}
 	for side, free := range []*ir.Axis{dot.Product.Rows, dot.Product.Cols} {
 		value := dot.Args[side]
 		if o := known[value]; o == nil || o.k != dot.Axis || o.free != free {
@@ -49,7 +51,7 @@ func (s *stepper) study(dot *ir.Op, known map[*ir.Op]*operand) (*product, error)
 		}
 		p.sides[side] = known[value]
 		var err error
-		if p.instructions[side], err = s.instructions(dot, side == 1); err != nil {
+		if p.instructions[side], err = s.instructions(p, side == 1); err != nil {
 			return nil, err
 		}
 	}
@@ -57,6 +59,32 @@ func (s *stepper) study(dot *ir.Op, known map[*ir.Op]*operand) (*product, error)
 		p.scaleLoads = slices.DeleteFunc(edit.Inputs(dot.Args[3]), func(op *ir.Op) bool { return op.Code != ir.Load })
 	}
 	return p, nil
+}
+
+func (s *stepper) exponentsOf(dot *ir.Op) []*ir.Op {
+	if len(dot.Args) < 4 {
+		return nil
+	}
+	factors, exponents := dot.Args[3:], make([]*ir.Op, 2)
+	if factors[0].Code == ir.Mul {
+		factors = factors[0].Args
+	}
+	for _, factor := range factors {
+		side := slices.IndexFunc([]*ir.Axis{dot.Product.Rows, dot.Product.Cols}, factor.Axes.Has)
+		if factor.Code != ir.Convert || side < 0 || exponents[side] != nil || factor.Axes.Covers(ir.Axes{dot.Product.Rows, dot.Product.Cols}) {
+			return nil
+		}
+		// Outside its tensor a scale is 0, which the instruction cannot be given; but there an operand is 0 too.
+		if exponents[side] = factor.Args[0]; exponents[side].Code != ir.Load || exponents[side].Type != elem.F8E8M0 || !s.hasPlainSubscripts(exponents[side]) {
+			return nil
+		}
+	}
+	return exponents
+}
+
+// scalesItself reports whether an instruction can apply a product's scale.
+func (p *product) scalesItself(m *ir.MMA) bool {
+	return m.ScaleRun > 0 && p.exponents != nil && p.op.Product.Run%m.ScaleRun == 0
 }
 
 func (s *stepper) studyOperand(value *ir.Op, free *ir.Axis, dot *ir.Op) *operand {

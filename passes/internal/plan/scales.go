@@ -31,7 +31,7 @@ func (s *search) fetchedLoads() []*ir.Op {
 }
 
 // hasPlainSubscripts reports whether each subscript is an axis of its own that begins at 0, divided or not.
-func (s *search) hasPlainSubscripts(load *ir.Op) bool {
+func (s *stepper) hasPlainSubscripts(load *ir.Op) bool {
 	var seen ir.Axes
 	for dim, subscript := range edit.Subscripts(load) {
 		axis, _, spans := s.Spans(subscript, load.Arg.Shape[dim])

@@ -6,6 +6,7 @@ import (
 
 	"tilec/internal/diag"
 	"tilec/ir"
+	"tilec/ir/elem"
 	"tilec/passes/internal/edit"
 )
 
@@ -255,25 +256,38 @@ func (s *search) adopt(c *candidate) {
 	for i, f := range c.fits {
 		dot := s.products[i].op
 		s.warnIfSlow(dot, f.MMA)
+		if f.scalesItself {
+			s.passExponents(s.products[i])
+		}
 		if c.swapped {
-			dot.Args[0], dot.Args[1] = dot.Args[1], dot.Args[0]
+			slices.Reverse(dot.Args[:2])
+			slices.Reverse(dot.Args[3:])
 		}
 		for side, o := range f.sides {
 			if f.routes[side] == staged {
 				f.Staged[side] = buffers[slices.IndexFunc(c.stages, func(st stage) bool {
-					return st.of == o && st.typ == []ir.Operand{f.MMA.A, f.MMA.B}[side].Type && st.value == o.value
+					return st.of == o && st.typ == f.operand(side).Type && st.value == o.value
 				})]
 				f.Staged[side].Hardware = f.Staged[side].Hardware || f.MMA.ReadsShared
 			}
 		}
 		dot.Product = &f.Product
 	}
+	edit.Prune(s.Kernel.Body)
 	s.Split, s.Ways = s.lead[2], c.ways
 	for name, ways := range s.wanted.Split {
 		s.Split, s.Ways = s.named(name)[0], ways
 	}
 	s.Cluster, s.ClusterSize = c.cluster.axis, c.cluster.size
 	s.describe(c, &s.Schedule)
+}
+
+// passExponents gives a product its operands' scales as they are stored.
+func (s *search) passExponents(p *product) {
+	b := &edit.Builder{Span: p.op.Span}
+	one := b.Number(elem.F8E8M0, 1)
+	s.Work().Ops = append(b.Ops, s.Work().Ops...)
+	p.op.Args = append(p.op.Args[:3], cmp.Or(p.exponents[0], one), cmp.Or(p.exponents[1], one))
 }
 
 // describe writes a candidate's choices, but for its tiles, into a schedule.

@@ -7,18 +7,23 @@ import (
 
 	"tilec/internal/diag"
 	"tilec/ir"
+	"tilec/ir/elem"
 	"tilec/ir/target"
 	"tilec/passes/internal/edit"
 )
 
 const (
 	// spareRegisters is what addresses, counters and the like take.
-	spareRegisters = 20
-	mostSlots      = 12
+	spareRegisters = 4
+	// conversionRegisters is what a computed operand takes on its way.
+	conversionRegisters = 12
+	mostSlots           = 12
 	// signalBytes is kept for a ring's barriers and for aligning buffers.
 	signalBytes = 1024
 	// GroupThreads is the size of a wave group, which multiplies together and trades registers together.
 	GroupThreads = 128
+	// FetchSlots is the fewest slots for which tiles are fetched without registers, where a target can.
+	FetchSlots = 3
 	// PartialSums is how many registers a wave group's unscaled sums take at a time.
 	PartialSums = 64
 	// pieceBytes is the most that a wave group hands to the copy engine at a time.
@@ -105,7 +110,9 @@ func (s *search) measure(c *candidate) *misfit {
 		return refused
 	}
 	held := s.heldRegisters(c)
-	c.registers = held + s.operandRegisters(c) + spareRegisters
+	if c.registers = held + s.operandRegisters(c) + spareRegisters; !s.Target.BufferAccess {
+		c.registers += 4 * spareRegisters // for what scalar registers would hold
+	}
 	if most := min(s.Target.UnitRegisters/c.threads, 2*s.Target.Registers); held > most {
 		return &misfit{3, func() *diag.Diagnostic {
 			return diag.Errorf(s.at("block", "warps"), "this schedule keeps %d registers of sums in each thread; %s has %d", held, s.Target.Name, most).
@@ -133,21 +140,39 @@ func (s *search) measure(c *candidate) *misfit {
 	return nil
 }
 
+// fitsWith gives a candidate some buffers, and reports whether they fit.
+func (s *search) fitsWith(c *candidate, buffers int) bool {
+	c.buffers = buffers
+	c.sharedBytes = c.stagedBytes()
+	return c.sharedBytes <= s.Target.SharedBytes
+}
+
+// isPlain reports whether a staged tile is stored as it is loaded, in the widest vectors.
+func isPlain(o *operand, t elem.Type) bool {
+	load := o.value
+	return load.Code == ir.Load && load.Type == t && edit.Contiguous(load) == o.k && load.Arg.Storage.Align*t.Bits() == 8*widestAccess
+}
+
+func (s *search) arePlain(c *candidate) bool {
+	return !slices.ContainsFunc(c.stages, func(st stage) bool { return !isPlain(st.of, st.typ) }) &&
+		!slices.ContainsFunc(c.fits, func(f fit) bool { return slices.Contains(f.routes[:], direct) })
+}
+
+// isFetched reports whether a staged operand bypasses the registers.
+func (s *search) isFetched(c *candidate, f *fit, side int) bool {
+	return s.Target.Fetches != 0 && c.buffers >= FetchSlots && isPlain(f.sides[side], f.operand(side).Type)
+}
+
 // chooseDepths picks prefetch and buffers: as deep as hides the memory's latency, and fits.
 func (s *search) chooseDepths(c *candidate) *misfit {
 	c.prefetch, c.buffers = s.wanted.Prefetch, s.wanted.Buffers
-	fits := func() bool {
-		c.sharedBytes = c.stagedBytes()
-		return c.sharedBytes <= s.Target.SharedBytes
-	}
+	fits := func() bool { return s.fitsWith(c, c.buffers) }
 	switch {
 	case c.specialized:
 		s.chooseRing(c, fits)
-	case c.buffers == 0:
-		// A second copy saves a barrier, but not at the price of a second workgroup.
-		if c.buffers = 2; !fits() || 2*c.sharedBytes > s.Target.SharedBytes {
-			c.buffers = 1
-		}
+	case c.buffers != 0, s.Target.Fetches != 0 && s.arePlain(c) && s.fitsWith(c, FetchSlots):
+	case !s.fitsWith(c, 2) || 2*c.sharedBytes > s.Target.SharedBytes: // a second copy saves a barrier, but not at the price of a second workgroup
+		c.buffers = 1
 	}
 	if c.prefetch == 0 {
 		c.prefetch = 2
@@ -235,6 +260,8 @@ func (f *fit) perThread() (rows, cols int) {
 	return f.M.Repeats() * registersIn(f.MMA.D.Rows), f.N.Repeats() * registersIn(f.MMA.D.Cols)
 }
 
+func (f *fit) operand(side int) *ir.Operand { return []*ir.Operand{&f.MMA.A, &f.MMA.B}[side] }
+
 // runs is how many runs of k a thread takes part in.
 func (f *fit) runs() int { return f.K.Repeats() * f.MMA.K / f.Run }
 
@@ -281,6 +308,10 @@ func (s *search) scaleValues(c *candidate, i int) int {
 				return min(held, cdiv(tile, p))
 			}
 		}
+		if f.scalesItself {
+			count += f.K.Repeats() * (f.M.Repeats() + f.N.Repeats()) / 2
+			continue
+		}
 		count += along(f.Rows, rows) * along(f.Cols, cols) * along(f.k, f.runs())
 	}
 	return count
@@ -303,7 +334,7 @@ type periodKey struct {
 func (s *search) loadsOf(c *candidate, o *operand, threads int) (loads, registers int) {
 	elements := cdiv(s.tile(c, o.free)*s.tile(c, o.k), threads)
 	for _, load := range o.loads {
-		each := min(load.Arg.Storage.Align, elements)
+		each := gcd(load.Arg.Storage.Align, elements)
 		loads += elements / each
 		registers += elements / each * cdiv(each*load.Type.Bits(), 32)
 	}
@@ -312,7 +343,7 @@ func (s *search) loadsOf(c *candidate, o *operand, threads int) (loads, register
 
 // fragmentRegisters is what one operand's tile takes in each thread that multiplies it.
 func (s *search) fragmentRegisters(f *fit, side int) int {
-	o, spread := []ir.Operand{f.MMA.A, f.MMA.B}[side], []ir.Spread{f.M, f.N}[side]
+	o, spread := f.operand(side), []ir.Spread{f.M, f.N}[side]
 	return spread.Repeats() * f.K.Repeats() * registersIn(o.Rows) * registersIn(o.Cols) * o.Type.Bits() / 32
 }
 
@@ -332,8 +363,10 @@ func (s *search) operandRegisters(c *candidate) int {
 		}
 		if f.Promote && i == 0 {
 			rows, cols := f.perThread()
-			partial := max(12, registersIn(f.MMA.D.Rows)*registersIn(f.MMA.D.Cols))
-			if f.MMA.ReadsShared {
+			partial := registersIn(f.MMA.D.Rows) * registersIn(f.MMA.D.Cols)
+			if !f.MMA.ReadsShared {
+				partial *= 4
+			} else {
 				partial = max(partial, min(PartialSums, rows*cols*f.runs()))
 			}
 			total += partial
@@ -346,6 +379,8 @@ func (s *search) operandRegisters(c *candidate) int {
 			loads, registers := s.loadsOf(c, o, c.threads)
 			fragments := s.fragmentRegisters(f, side)
 			switch {
+			case f.routes[side] == staged && s.isFetched(c, f, side):
+				total += 2 * loads
 			case f.routes[side] == staged && o.streams:
 				if total += registers*sets + loads; !s.Target.BufferAccess { // addresses have 64 bits, and masks are apart
 					total += 2 * loads
@@ -355,10 +390,22 @@ func (s *search) operandRegisters(c *candidate) int {
 			case f.routes[side] == unpacked && f.MMA.ReadsShared:
 				fragments += fragments / 4
 			}
+			if o.work > 0 || side == 0 && f.Negate || o.value.Type != f.operand(side).Type {
+				total += conversionRegisters
+			}
+			early := 0 // that are read before their time, to free the one buffer
+			if c.buffers == 1 {
+				early = fragments / 2
+			}
 			switch {
 			case !f.inRegisters(side):
 			case f.routes[side] != direct && !f.MMA.ReadsShared && !f.Promote && f.K.Far > 1:
-				total += fragments / f.K.Far * 5 / 4 // it streams through k
+				total += max(early, fragments/f.K.Far*5/4) // it streams through k
+			case f.routes[side] == staged && !f.MMA.ReadsShared && f.Promote && (side == 0) == (f.M.Repeats() >= f.N.Repeats()):
+				each := fragments / []ir.Spread{f.M, f.N}[side].Repeats() / f.K.Repeats()
+				total += max(early*3/4, min(fragments, max(24, 5*each))) // it streams past the other
+			case f.routes[side] == staged && !f.Promote: // the next trip's first reads come before this one ends
+				total += fragments * 5 / 4
 			default:
 				total += fragments
 			}

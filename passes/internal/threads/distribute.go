@@ -16,6 +16,7 @@ type distributor struct {
 	*tiles.Unit
 	*simt.Builder
 	*Arguments
+	fetching
 	params    block
 	record    *simt.Value // the address of the current group's arguments
 	thread    *simt.Value
@@ -184,6 +185,10 @@ func (d *distributor) statement(op *ir.Op) {
 		d.barrier()
 	case ir.Loop, ir.If:
 		d.region(op)
+	case ir.Commit:
+		d.commit()
+	case ir.Land:
+		d.land(op)
 	case ir.Fetch:
 		d.fetch(op)
 	case ir.Reserve, ir.Publish, ir.Await, ir.Release:

@@ -90,9 +90,18 @@ func (p *product) multiply(m, n, k int, sum *simt.Value) *simt.Value {
 	if sum != nil {
 		args = append(args, sum)
 	}
+	if len(p.op.Args) > 4 {
+		args = append(args, p.exponent(3, p.Rows, p.M.Offset(m, 0), k), p.exponent(4, p.Cols, p.N.Offset(n, 0), k))
+	}
 	v := p.Emit(simt.Matrix, simt.Type{Elem: p.MMA.D.Type, Lanes: len(p.elements[m][n])}, p.flags(), args...)
 	v.MMA = p.MMA
 	return v
+}
+
+// exponent returns the scale that the thread gives one instruction for an operand.
+func (p *product) exponent(arg int, free *ir.Axis, offset, k int) *simt.Value {
+	t := p.tile(p.op.Args[arg])
+	return t.values[t.step(free, offset)+t.step(p.op.Axis, p.K.Offset(k, 0))]
 }
 
 // multiplyAdd returns x·y + z, where a nil y is 1 and a nil z is 0.

@@ -19,6 +19,7 @@ type access struct {
 	frame      frame
 	subscripts [][]*simt.Value // by dimension, then element
 	masks      []*simt.Value
+	skew       *simt.Value // bytes added to the next address, if not nil
 }
 
 func (d *distributor) newAccess(op *ir.Op) *access {
@@ -134,6 +135,9 @@ func (a *access) address(element int, mask *simt.Value) address {
 		varying, _ := a.SplitConstant(own)
 		separable = separable && varying.NonNegative()
 	}
+	if a.skew != nil {
+		at.own = a.Add(at.own, a.skew)
+	}
 	if own, constant := a.SplitConstant(at.own); separable && constant > 0 && constant < 1<<20 {
 		at.own, at.constant = own, constant
 	}
@@ -173,20 +177,6 @@ func (d *distributor) read(op *ir.Op) *tile {
 	}
 	t.vectors = vectors
 	return t
-}
-
-func (d *distributor) fetch(op *ir.Op) {
-	a, slot := d.newAccess(op), d.slotAt(op.Buffer, d.scalar(op.Args[len(op.Args)-2]))
-	d.When(d.isOwner(op.Layout), func() {
-		for _, vector := range a.vectors() {
-			var coordinates []*simt.Value
-			for _, axis := range op.Buffer.Axes {
-				coordinates = append(coordinates, d.With(ir.Add, d.coordinate(op.Layout.Along(axis)), a.frame.offset(vector[0], axis)))
-			}
-			at, to := a.address(vector[0], a.masks[vector[0]]), d.Add(slot, d.elementOffset(op.Buffer, coordinates))
-			d.Emit(simt.Fetch, simt.Type{Elem: op.Arg.Type, Lanes: len(vector)}, at.constant, at.base, at.uniform, at.own, at.mask, to)
-		}
-	}, nil)
 }
 
 func (d *distributor) write(op *ir.Op) {

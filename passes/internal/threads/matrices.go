@@ -12,7 +12,7 @@ import (
 func (d *distributor) takeMatrices(op *ir.Op, t *tile) bool {
 	buffer := op.Buffer
 	if !d.Target.MovesMatrices || len(buffer.Axes) != 2 || buffer.Type.Bits() != 16 && buffer.Type.Bits() != 8 || buffer.Pitch() < 16 ||
-		buffer.Swizzle.Bits > 0 && buffer.Swizzle.To < 4 {
+		buffer.Swizzle.From != 0 && buffer.Swizzle.To < 4 {
 		return false
 	}
 	// A lane gets two rows of one unit; the lanes of a quad get successive pairs of rows.

@@ -57,7 +57,7 @@ func burst(body *simt.Block, hasPriority bool) {
 		case !raised && (op.Code == simt.Matrix || op.Code == simt.MatrixBegin):
 			ops = append(ops, marker(simt.Barrier, 0))
 			set(1)
-		case raised && slices.Contains([]ir.Code{simt.Barrier, simt.SharedStore, simt.GlobalLoad}, op.Code):
+		case raised && slices.Contains([]ir.Code{simt.Barrier, simt.SharedStore, simt.GlobalLoad, simt.FetchWait}, op.Code):
 			set(0)
 		}
 		ops = append(ops, op)
@@ -70,9 +70,10 @@ func burst(body *simt.Block, hasPriority bool) {
 
 // trip is one tile's share of a hot loop's body.
 type trip struct {
-	head, beforeWrites *simt.Value // barriers
-	reads, writes      []*simt.Value
-	start, end         float64 // the numbers of its first matrix instruction and of the next trip's
+	head, beforeWrites     *simt.Value // barriers
+	landed                 *simt.Value // the wait that comes before head
+	reads, writes, fetches []*simt.Value
+	start, end             float64 // the numbers of its first matrix instruction and of the next trip's
 }
 
 // timetable gives each operation of a loop a time, counted in matrix instructions.
@@ -110,7 +111,7 @@ func interleave(loop *simt.Value, depth int) (before []*simt.Value) {
 	t.timeVectors()
 	t.timeLoads()
 	for i, op := range t.ops {
-		if !rotates || t.times[op] >= 0 || op.Code != simt.SharedLoad && op.Code != simt.Barrier {
+		if !rotates || t.times[op] >= 0 || !slices.Contains([]ir.Code{simt.SharedLoad, simt.Barrier, simt.FetchWait}, op.Code) {
 			continue
 		}
 		first, next := *op, *op
@@ -163,19 +164,23 @@ func newTimetable(ops []*simt.Value) *timetable {
 // is anything but reads, products, writes of loaded data, and loads.
 func (t *timetable) trips() []*trip {
 	var trips []*trip
-	current := &trip{}
+	current, next := &trip{}, &trip{}
 	var barrier *simt.Value
 	for _, op := range t.ops {
 		computed := slices.ContainsFunc(t.needs[op], func(v *simt.Value) bool { return t.listed[v] && v.Code != simt.GlobalLoad })
 		switch {
 		case op.Code == simt.Barrier && barrier == nil:
 			barrier = op
+		case op.Code == simt.FetchWait && barrier == nil && next.landed == nil:
+			next.landed = op
+		case op.Code == simt.Fetch && barrier != nil && !computed:
+			next.fetches = append(next.fetches, op)
 		case op.Code == simt.SharedLoad && barrier != nil:
-			current = &trip{head: barrier, reads: []*simt.Value{op}, start: t.times[barrier] + 0.5}
-			trips, barrier = append(trips, current), nil
+			next.head, next.reads, next.start = barrier, []*simt.Value{op}, t.times[barrier]+0.5
+			trips, current, next, barrier = append(trips, next), next, &trip{}, nil
 		case op.Code == simt.SharedLoad && current.head != nil && len(current.writes) == 0:
 			current.reads = append(current.reads, op)
-		case op.Code == simt.SharedStore && !computed && current.head != nil && (barrier == nil || len(current.writes) == 0):
+		case op.Code == simt.SharedStore && !computed && next.landed == nil && current.head != nil && (barrier == nil || len(current.writes) == 0):
 			current.writes, current.beforeWrites, barrier = append(current.writes, op), cmp.Or(barrier, current.beforeWrites), nil
 		case op.Code == simt.GlobalLoad && op.Flags&simt.ReadOnly != 0 && !computed, op.Code == simt.Matrix, !op.Placed:
 		default:
@@ -210,7 +215,11 @@ func (t *timetable) timeShared(trip *trip, head, nextHead float64) {
 		writesStart = nextHead - settle - min(2*float64(len(trip.writes)), length/3)
 		readsEnd, t.times[trip.beforeWrites] = writesStart-settle, writesStart
 	}
-	t.times[trip.head] = head
+	t.times[trip.head], t.times[trip.landed] = head, head-0.001
+	for i, fetch := range trip.fetches {
+		first := max(trip.start, head+0.01)
+		t.times[fetch] = first + (nextHead-first)/2*float64(i)/float64(len(trip.fetches))
+	}
 	slices.SortStableFunc(trip.reads, func(a, b *simt.Value) int { return cmp.Compare(t.firstUse(a), t.firstUse(b)) })
 	gap, latest := min(1, (readsEnd-head)/float64(len(trip.reads))), readsEnd
 	for i, read := range slices.Backward(trip.reads) {
@@ -219,8 +228,20 @@ func (t *timetable) timeShared(trip *trip, head, nextHead float64) {
 		t.times[read] = min(t.times[read], t.firstUse(read)-0.05)
 		latest -= gap
 	}
+	t.inPairs(trip.reads, 0)
 	for i, write := range trip.writes {
 		t.times[write] = writesStart + (nextHead-settle-writesStart)*(float64(i)+0.1)/float64(len(trip.writes))
+	}
+}
+
+// inPairs issues each two accesses together, at the time of the first (0) or second, and in
+// reverse. Results return in order, so one wait then serves both.
+func (t *timetable) inPairs(accesses []*simt.Value, at int) {
+	for pair := range slices.Chunk(accesses, 2) {
+		if len(pair) == 2 {
+			time := t.times[pair[at]]
+			t.times[pair[0]], t.times[pair[1]] = time+0.001, time
+		}
 	}
 }
 
@@ -232,7 +253,7 @@ func (t *timetable) timeVectors() {
 		last += min(1, t.total/float64(len(vectors)))
 		for _, need := range t.needs[op] {
 			if need.Code == simt.Matrix && t.listed[need] {
-				last = max(last, t.times[need]+float64(64/need.MMA.Cycles)+0.25)
+				last = max(last, t.times[need]+float64(max(3, 64/need.MMA.Cycles))+0.25)
 			}
 		}
 		t.times[op] = last
@@ -242,6 +263,7 @@ func (t *timetable) timeVectors() {
 // timeLoads issues each load as soon as the registers that it takes over are free.
 func (t *timetable) timeLoads() {
 	spread := 0.0
+	var staged []*simt.Value
 	for _, op := range t.ops {
 		if op.Code != simt.GlobalLoad {
 			continue
@@ -256,7 +278,12 @@ func (t *timetable) timeLoads() {
 		for _, user := range users {
 			t.times[op] = max(t.times[op], t.times[user]+0.6)
 		}
+		if len(users) == 1 && users[0].Code == simt.SharedStore {
+			staged = append(staged, op)
+		}
 	}
+	slices.SortStableFunc(staged, func(a, b *simt.Value) int { return cmp.Compare(t.times[a], t.times[b]) })
+	t.inPairs(staged, 1)
 }
 
 // sorted lists the operations by time, each after those that it needs.

@@ -2,6 +2,7 @@ package threads
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"tilec/ir"
@@ -96,11 +97,19 @@ func (d *distributor) sharedOffset(buffer *ir.Buffer, slot *simt.Value, threads 
 		coordinates = append(coordinates, d.With(ir.Add, d.coordinate(threads.Along(axis)), access.anchor[i]))
 	}
 	offset := d.elementOffset(buffer, coordinates)
-	if s := buffer.Swizzle; s.Bits > 0 {
-		phase := d.With(ir.Rem, d.With(ir.Div, offset, 1<<s.From), 1<<s.Bits)
-		offset = d.Apply(ir.Xor, offset.Type.Elem, offset, d.With(ir.Mul, phase, 1<<s.To))
+	return d.With(ir.Add, d.Add(d.swizzled(buffer, offset, offset), slot), access.constant)
+}
+
+// swizzled flips the bits of x that a buffer's swizzle flips at an offset.
+func (d *distributor) swizzled(buffer *ir.Buffer, offset, x *simt.Value) *simt.Value {
+	flips := d.Int(0)
+	for from, to := buffer.Swizzle.From, buffer.Swizzle.To; from != 0; {
+		first := bits.TrailingZeros(uint(from))
+		count := bits.TrailingZeros(^uint(from >> first))
+		flips = d.Add(flips, d.With(ir.Mul, d.With(ir.Rem, d.With(ir.Div, offset, 1<<first), 1<<count), 1<<to))
+		from, to = from>>(first+count)<<(first+count), to+count
 	}
-	return d.With(ir.Add, d.Add(offset, slot), access.constant)
+	return d.Apply(ir.Xor, x.Type.Elem, x, flips)
 }
 
 func (d *distributor) vectorsOf(buffer *ir.Buffer, f frame) []sharedAccess {
@@ -182,9 +191,15 @@ func (d *distributor) barrier() {
 	if slices.ContainsFunc(edit.Find(d.Code.Body, ir.Put), func(put *ir.Op) bool { return put.Buffer.Hardware }) {
 		d.Do(simt.ProxyFence, 0)
 	}
+	barrier := d.Do(simt.Barrier, 0)
 	if d.Code.Body.Ops[0].Code == ir.Producer {
-		d.Do(simt.Barrier, int64(d.Threads))
-	} else {
-		d.Do(simt.Barrier, 0)
+		barrier.Imm = int64(d.Threads)
+	}
+	touched := map[*ir.Arg]bool{}
+	for _, access := range edit.Find(d.Code.Body, ir.Read, ir.Write, ir.WriteAdd) {
+		if touched[access.Arg] && access.Arg.Access != ir.In || access.Arg.Access == ir.InOut {
+			barrier.Flags = simt.OrdersGlobal
+		}
+		touched[access.Arg] = true
 	}
 }

@@ -28,7 +28,11 @@ func (t touch) conflicts(other touch) bool {
 func slotTouch(op *ir.Op, writes bool) touch {
 	buffer := op.Buffer
 	whole := touch{from: buffer.Offset, to: buffer.Offset + buffer.Slots*buffer.SlotBytes(), writes: writes}
-	if slot, static := op.Args[0].Int(); static {
+	at := op.Args[0]
+	if op.Code == ir.Fetch {
+		at = op.Args[len(op.Args)-2]
+	}
+	if slot, static := at.Int(); static {
 		whole.from += int(slot) * buffer.SlotBytes()
 		whole.to = whole.from + buffer.SlotBytes()
 	}
@@ -43,7 +47,7 @@ func touches(op *ir.Op) (list []touch) {
 	case op.Code == ir.Write || op.Code == ir.WriteAdd:
 		return []touch{{tensor: op.Arg, by: op, writes: true}}
 	case op.Buffer != nil && op.Buffer.Dims == nil:
-		return []touch{slotTouch(op, op.Code == ir.Put)}
+		return []touch{slotTouch(op, op.Code != ir.Take)}
 	}
 	for _, arg := range op.Args {
 		if isInPlace(arg) && arg.Buffer.Ring == nil {
@@ -65,7 +69,7 @@ func separate(block *ir.Block, pending map[touch]bool) map[touch]bool {
 	var ops []*ir.Op
 	for _, op := range block.Ops {
 		mine := touches(op)
-		if conflicting(mine, pending) {
+		if op.Code != ir.Land && conflicting(mine, pending) { // a Land ends a write that was in order when it began
 			ops, pending = append(ops, &ir.Op{Code: ir.Barrier, Span: op.Span}), map[touch]bool{}
 		}
 		for _, t := range mine {

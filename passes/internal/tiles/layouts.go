@@ -108,7 +108,9 @@ func (l *layouter) statement(op *ir.Op) {
 		op.Var.Layout = l.home(op.Var.Axes)
 		wanted = op.Var.Layout
 	case ir.Put:
-		if wanted = l.home(op.Axes); !isSettled(op.Args[1], op.Axes) {
+		if wanted = l.home(op.Axes); l.fetches(op) {
+			wanted = inStorageOrder(op.Buffer, l.Threads)
+		} else if !isSettled(op.Args[1], op.Axes) {
 			wanted = stagingLayout(op, l.Threads).Projection(op.Axes)
 		}
 		op.Layout = wanted
@@ -249,12 +251,17 @@ func operandLayouts(dot *ir.Op) []ir.Layout {
 	if p.K.Units > 1 {
 		_, runs = p.K.Digits(p.MMA.A.Cols).Cut(p.Run)
 	}
-	return []ir.Layout{
+	layouts := []ir.Layout{
 		{{Axis: p.Rows, Digits: p.M.Digits(p.MMA.A.Rows)}, {Axis: k, Digits: p.K.Digits(p.MMA.A.Cols)}},
 		{{Axis: p.Cols, Digits: p.N.Digits(p.MMA.B.Rows)}, {Axis: k, Digits: p.K.Digits(p.MMA.B.Cols)}},
 		resultLayout(p),
 		append(resultLayout(p), ir.AxisLayout{Axis: k, Digits: runs}),
 	}
+	if len(dot.Args) > 4 { // the lanes that hold one row each give the scale of one run
+		along := ir.AxisLayout{Axis: k, Digits: p.K.Digits(ir.Digits{ir.Lanes(p.MMA.M, p.MMA.K/p.MMA.ScaleRun, p.MMA.ScaleRun)})}
+		return append(layouts[:3], ir.Layout{layouts[0][0], along}, ir.Layout{layouts[1][0], along})
+	}
+	return layouts
 }
 
 // reduction reduces within each wave and then, if several share the axis, over their results.

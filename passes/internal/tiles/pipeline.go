@@ -23,7 +23,7 @@ type pipeliner struct {
 	loop   *ir.Op
 	inside map[*ir.Op]bool
 
-	puts           []*ir.Op
+	puts, fetched  []*ir.Op
 	staged, direct []*ir.Op // reads that feed the puts, and those that the rest uses
 	work           *ir.Block
 
@@ -45,7 +45,7 @@ func Pipeline(u *Unit) error {
 			return b.Add(op)
 		}
 		p := &pipeliner{Unit: u, Builder: b, loop: op, from: op.Args[0], to: op.Args[1], registers: map[heldRead][]*ir.Var{}}
-		if p.divide(); len(p.staged)+len(p.direct) == 0 && u.TailAxis == nil {
+		if p.divide(); len(p.staged)+len(p.direct)+len(p.fetched) == 0 && u.TailAxis == nil {
 			return b.Add(op)
 		}
 		p.emit()
@@ -80,8 +80,12 @@ func (p *pipeliner) divide() {
 	forPuts, forWork := map[*ir.Op]bool{}, map[*ir.Op]bool{}
 	for _, op := range p.loop.Body.Ops {
 		if op.Code == ir.Put && ahead[op] {
-			p.puts, p.slots = append(p.puts, op), max(p.slots, op.Buffer.Slots)
-			collect(op, &p.staged, forPuts)
+			if p.slots = max(p.slots, op.Buffer.Slots); p.fetches(op) && p.inside[op.Args[1]] {
+				p.fetched = append(p.fetched, op)
+			} else {
+				p.puts = append(p.puts, op)
+				collect(op, &p.staged, forPuts)
+			}
 			continue
 		}
 		if p.work.Ops = append(p.work.Ops, op); !ahead[op] {
@@ -126,6 +130,9 @@ func (p *pipeliner) emit() {
 			p.hotLoop(end, unroll, unroll == 1 || p.Schedule.HotLoop == ir.Yes && unroll <= p.prefetch+1)
 			p.guardedTail(end, 0, unroll-1)
 		}
+		for slot := range p.slots {
+			p.land(p.Int(slot), 0)
+		}
 	})
 }
 
@@ -136,7 +143,7 @@ func (p *pipeliner) hotLoop(end *ir.Op, unroll int, entered bool) {
 	}
 	p.Loop(p.from, end, p.Int(unroll), flags, func(tile *ir.Op) {
 		for i := range unroll {
-			p.trip(p.With(ir.Add, tile, i), i, p.prefetch+p.sets)
+			p.trip(p.With(ir.Add, tile, i), i, p.prefetch+p.sets+p.slots)
 		}
 	})
 }
@@ -153,6 +160,9 @@ func (p *pipeliner) guardedTail(first *ir.Op, turn, most int) {
 }
 
 func (p *pipeliner) prologue() {
+	for slot := range p.slots - 1 {
+		p.fetch(p.from, slot, slot)
+	}
 	for set := range p.sets {
 		p.load(p.staged, true, p.from, set, set)
 		p.load(p.direct, false, p.from, set, set)
@@ -174,12 +184,18 @@ func (p *pipeliner) trip(tile *ir.Op, turn, left int) {
 		p.load(p.staged, true, tile, 1, 0)
 	}
 	slot := p.slot(tile, turn)
+	if spare := p.slots - 1; left >= spare {
+		p.receive(slot, spare-1)
+		p.fetch(tile, spare, turn+spare)
+	} else {
+		p.receive(slot, 0)
+	}
 	for _, op := range p.work.Ops {
 		if copies[op] != nil {
 			continue
 		}
 		copied := p.Add(copies.Op(op))
-		if op.Code == ir.Take && slices.ContainsFunc(p.puts, func(put *ir.Op) bool { return put.Buffer == op.Buffer }) {
+		if op.Code == ir.Take && slices.ContainsFunc(slices.Concat(p.puts, p.fetched), func(put *ir.Op) bool { return put.Buffer == op.Buffer }) {
 			copied.Args[0] = slot
 		}
 	}

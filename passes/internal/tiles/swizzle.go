@@ -30,9 +30,9 @@ func Swizzle(u *Unit) error {
 	}
 	for _, buffer := range buffers {
 		if buffer.Hardware {
-			buffer.Swizzle = ir.Swizzle{From: 7, To: 4, Bits: log2(buffer.Pitch()) - 4}
+			buffer.Swizzle = ir.Swizzle{From: (buffer.Pitch()/16 - 1) * ir.LineBytes, To: 4}
 		} else if len(buffer.Axes) > 0 {
-			buffer.Swizzle = bestSwizzle(buffer, patterns[buffer], u.Target)
+			buffer.Swizzle = u.bestSwizzle(buffer, patterns[buffer])
 		}
 	}
 	return nil
@@ -40,63 +40,88 @@ func Swizzle(u *Unit) error {
 
 func log2(x int) int { return bits.Len(uint(x)) - 1 }
 
-func bestSwizzle(buffer *ir.Buffer, patterns []pattern, t *target.Target) (best ir.Swizzle) {
-	unit := 4
+func (u *Unit) bestSwizzle(buffer *ir.Buffer, patterns []pattern) (best ir.Swizzle) {
+	const sourceBits = 7
+	unit, ideal := 4, 0
+	var accesses []phased
 	for _, p := range patterns {
-		unit = max(unit, buffer.Width(p.layout)*buffer.Type.Bits()/8)
+		unit, accesses = max(unit, buffer.Width(p.layout)*buffer.Type.Bits()/8), append(accesses, p.phased(buffer, u.Target))
+		ideal += len(accesses[len(accesses)-1].phases) * accesses[len(accesses)-1].count
 	}
-	line, fewest := log2(ir.LineBytes), -1
-	try := func(s ir.Swizzle) {
-		cycles := 0
-		for _, p := range patterns {
-			cycles += p.cycles(buffer, s, t)
+	cycles := func(s ir.Swizzle) (total int) {
+		for _, access := range accesses {
+			total += access.cycles(s)
 		}
-		if fewest < 0 || cycles < fewest {
-			best, fewest = s, cycles
-		}
+		return total
 	}
-	try(ir.Swizzle{})
-	for to := log2(unit); to < line; to++ {
-		for from := line; 1<<from < buffer.Bytes() && from < line+6; from++ {
-			try(ir.Swizzle{From: from, To: to, Bits: line - to})
+	top := min(log2(4*u.Target.Banks.Count), bits.TrailingZeros(uint(buffer.SlotBytes())))
+	if u.Target.Fetches == target.ByWave && u.mayFetchInto(buffer) { // a lane can pick another place only within its row
+		top = min(top, log2(buffer.Pitch()))
+	}
+	fewest := cycles(best)
+	for from := ir.LineBytes; fewest > ideal && from < min(ir.LineBytes<<sourceBits, ceilPower(buffer.Bytes())); from += ir.LineBytes {
+		count := bits.OnesCount(uint(from))
+		for to := log2(unit); to+count <= min(top, bits.TrailingZeros(uint(from))); to++ {
+			if s := (ir.Swizzle{From: from, To: to}); cycles(s) < fewest {
+				best, fewest = s, cycles(s)
+			}
 		}
 	}
 	return best
 }
 
-// cycles counts the bank cycles of the first wave's accesses. The others differ from its
-// first by a constant, which a swizzle only permutes.
-func (p pattern) cycles(buffer *ir.Buffer, s ir.Swizzle, t *target.Target) int {
+func ceilPower(x int) int { return 1 << bits.Len(uint(x-1)) }
+
+// phased is the first access of a pattern's first wave. The others differ from it by a
+// constant, which a swizzle only permutes.
+type phased struct {
+	phases       [][]int // the distinct offsets that are served together
+	banks, count int
+}
+
+func (p phased) cycles(s ir.Swizzle) (cycles int) {
+	for _, offsets := range p.phases {
+		var asked [64]int
+		for _, offset := range offsets {
+			asked[s.Apply(offset)/4%p.banks]++
+		}
+		cycles += slices.Max(asked[:p.banks])
+	}
+	return cycles * p.count
+}
+
+func (p pattern) phased(buffer *ir.Buffer, t *target.Target) phased {
 	width := buffer.Width(p.layout)
 	bytes := max(4, width*buffer.Type.Bits()/8)
-	phases := t.Banks.WideReads
+	phases, banks := t.Banks.WideReads, t.Banks.Count
+	if p.writes || bytes < 8 { // only wide reads use more banks than a line has
+		banks = ir.LineBytes / 4
+	}
 	if bytes < 16 || p.writes || phases == nil {
 		phases = nil
-		for lane, together := 0, min(t.WaveSize, 4*t.Banks.Count/bytes); lane < t.WaveSize; lane++ {
+		for lane, together := 0, min(t.WaveSize, 4*banks/bytes); lane < t.WaveSize; lane++ {
 			if lane%together == 0 {
 				phases = append(phases, nil)
 			}
 			phases[len(phases)-1] = append(phases[len(phases)-1], lane)
 		}
 	}
-	accesses, cycles := 1, 0
-	coordinates := make([]int, len(p.layout))
+	result, coordinates := phased{banks: banks, count: 1}, make([]int, len(p.layout))
 	for _, part := range p.layout {
-		accesses *= len(part.Digits.Offsets())
+		result.count *= len(part.Digits.Offsets())
 	}
+	result.count /= width
 	for _, lanes := range phases {
-		var words []int
-		asked := make([]int, t.Banks.Count)
+		var offsets []int
 		for _, lane := range lanes {
 			for i, part := range p.layout {
 				coordinates[i] = part.Digits.Of(lane)
 			}
-			if word := s.Apply(buffer.Element(coordinates)*buffer.Type.Bits()/8) / 4; !slices.Contains(words, word) {
-				words = append(words, word)
-				asked[word%t.Banks.Count]++
+			if offset := buffer.Element(coordinates) * buffer.Type.Bits() / 8 &^ 3; !slices.Contains(offsets, offset) {
+				offsets = append(offsets, offset)
 			}
 		}
-		cycles += slices.Max(asked)
+		result.phases = append(result.phases, offsets)
 	}
-	return cycles * accesses / width
+	return result
 }

@@ -1,0 +1,59 @@
+package threads
+
+import (
+	"tilec/ir"
+	"tilec/ir/simt"
+	"tilec/ir/target"
+)
+
+// fetching counts a thread's fetches, for a target that waits by their number.
+type fetching struct{ sinceCommit, inBatch int64 }
+
+func (d *distributor) fetch(op *ir.Op) {
+	a, buffer := d.newAccess(op), op.Buffer
+	slot := d.slotAt(buffer, d.scalar(op.Args[len(op.Args)-2]))
+	d.When(d.isOwner(op.Layout), func() {
+		for _, vector := range d.vectorsOf(buffer, a.frame) {
+			first := vector.elements[0]
+			to := d.sharedOffset(buffer, slot, op.Layout, vector)
+			if d.Target.Fetches == target.ByWave {
+				to = d.Add(slot, a.sideBySide(first))
+			}
+			at := a.address(first, a.masks[first])
+			d.Emit(simt.Fetch, simt.Type{Elem: buffer.Type, Lanes: len(vector.elements)}, at.constant, at.base, at.uniform, at.own, at.mask, to)
+			d.sinceCommit++
+		}
+	}, nil)
+}
+
+// sideBySide returns where a wave's vectors begin in their slot. Since a lane cannot choose
+// where its vector goes, it swizzles where it reads instead.
+func (a *access) sideBySide(element int) *simt.Value {
+	buffer, size := a.op.Buffer, a.Target.WaveSize
+	place := func(thread *simt.Value) *simt.Value {
+		var coordinates []*simt.Value
+		for _, axis := range buffer.Axes {
+			coordinates = append(coordinates, a.With(ir.Add, a.partOf(thread, a.op.Layout.Along(axis)), a.frame.offset(element, axis)))
+		}
+		return a.elementOffset(buffer, coordinates)
+	}
+	own := place(a.thread)
+	a.skew = a.Add(a.swizzled(buffer, own, a.With(ir.Rem, own, buffer.Pitch())), a.Scale(a.With(ir.Rem, own, buffer.Pitch()), -1))
+	return place(a.With(ir.Mul, a.Uniform(a.With(ir.Div, a.thread, size)), size))
+}
+
+func (d *distributor) commit() {
+	if d.fetching = (fetching{inBatch: d.sinceCommit}); d.Target.Fetches != target.ByWave {
+		d.Do(simt.FetchCommit, 0)
+	}
+}
+
+func (d *distributor) land(op *ir.Op) {
+	later := int64(op.Bits)
+	if d.Target.Fetches == target.ByWave {
+		later *= d.inBatch
+	}
+	if last := d.Last(); last == nil || last.Code != simt.FetchWait || last.Imm > later {
+		d.Do(simt.FetchWait, later)
+	}
+}
