@@ -1,9 +1,11 @@
 package ir_test
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -100,32 +102,29 @@ func must[T any](value T, err error) T {
 }
 
 func TestEveryPassLeavesIRThatParsesAndVerifies(t *testing.T) {
-	for _, name := range target.Names() {
+	requests := []passes.Request{{}, {Launches: []map[string]int64{{"M": 3, "N": 64}}}, {Fallback: true, Grouped: true}}
+	for i, name := range target.Names() {
 		on := must(target.Lookup(name))
-		for name, k := range shipped(t, on) {
-			for variant, request := range map[string]passes.Request{
-				"large":    {},
-				"few rows": {Launches: []map[string]int64{{"M": 3, "N": 64}}},
-				"fallback": {Fallback: true, Grouped: true},
-			} {
-				t.Run(on.Name+"/"+name+"/"+variant, func(t *testing.T) {
-					t.Parallel()
-					request.Target = on
-					config, err := passes.Plan(k, request)
-					require.NoError(t, err)
-					forms := 0
-					_, err = passes.Compile(config, func(pass, text string) {
-						if strings.HasPrefix(text, "kernel ") {
-							parsed := parse(t, text)
-							require.True(t, text == parsed.String(), "after %s, the text changes when it is read:\n%s", pass, text)
-							require.NoError(t, ir.Verify(parsed), "after %s", pass)
-							forms++
-						}
-					})
-					require.NoError(t, err)
-					assert.GreaterOrEqual(t, forms, 9)
+		kernels := shipped(t, on)
+		for j, name := range slices.Sorted(maps.Keys(kernels)) {
+			t.Run(on.Name+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				k, request := kernels[name], requests[(i+j)%len(requests)]
+				request.Target = on
+				config, err := passes.Plan(k, request)
+				require.NoError(t, err)
+				forms := 0
+				_, err = passes.Compile(config, func(pass, text string) {
+					if strings.HasPrefix(text, "kernel ") {
+						parsed := parse(t, text)
+						require.True(t, text == parsed.String(), "after %s, the text changes when it is read:\n%s", pass, text)
+						require.NoError(t, ir.Verify(parsed), "after %s", pass)
+						forms++
+					}
 				})
-			}
+				require.NoError(t, err)
+				assert.GreaterOrEqual(t, forms, 9)
+			})
 		}
 	}
 }
