@@ -152,6 +152,8 @@ func (v *verifier) layouts(op *Op) {
 		switch {
 		case op.Code == Dot && i < 2:
 			v.holds(!inPlace(arg) || op.Product.MMA.ReadsShared, "%s cannot read shared memory", op.Product.MMA.Name)
+		case op.Code == Dot && i > 2 && len(op.Args) == 5: // each operand's scale lies as that operand does
+			v.agree(arg, append(op.Args[i-3].Layout.Projection(arg.Axes.Without(op.Axis)), AxisLayout{op.Axis, arg.Layout.Along(op.Axis)}), "a scale")
 		case len(arg.Axes) > 0 && inPlace(arg):
 			v.fail("only a product reads a buffer in place")
 		default:

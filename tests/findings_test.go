@@ -29,6 +29,11 @@ var findings = []struct{ what, kernel, params, keys, sizes string }{
 		"a pipelined loop that begins inside a tile",
 		sumKernel("f8", "for k in 16 .. K - 3 { acc += sum[k](a[m, k] * b[n, k]) }"), "", "block.m=32 block.k=32 buffers=1 prefetch=3 split.k=8", "M=16 N=32 K=448",
 	},
+	{
+		"a matrix product and a vector one, in waves that share k",
+		sumKernel("f16", "for k in K { acc += sum[k](a[m, k] * b[n, k] - a[m, k + 8] * b[n, k] * b[n, k + 16]) }"), "", "block=m:16,n:32,k:64 warps=m:1,n:2,k:4", "M=16 N=128 K=128",
+	},
+	{"scales that the instruction applies", "gemm_abquant", "GK=32 TSA=f8e8m0 TSB=f8e8m0", "", "M=136 N=136 K=256"},
 	{"a block of one column", "gemm", "", "block.n=1", "M=32 N=64 K=64"},
 	{"a block of depth one", "gemm", "TA=f32 TB=f32", "block.k=1", "M=31 N=3 K=33"},
 	{
