@@ -21,6 +21,7 @@ const (
 	Pack     ir.Code = "pack"    // a vector of its operands' elements
 	Extract  ir.Code = "extract" // Type.Lanes elements from Imm on
 	Uniform  ir.Code = "uniform" // Args[0], which all lanes agree on
+	Copy     ir.Code = "copy"    // Args[0], in another register
 	SharedAt ir.Code = "shared"  // the shared-memory address of offset Args[0]
 )
 

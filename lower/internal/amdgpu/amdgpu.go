@@ -133,6 +133,8 @@ func (b *backend) Pure(v *simt.Value) emit.Value {
 		return b.intrinsic("workgroup.id.x", types.I32)
 	case ir.Workgroups: // the first hidden argument
 		return b.constant(b.intrinsic("implicitarg.ptr", emit.Pointer(constantSpace)), 0, v.Type)
+	case simt.Copy:
+		return b.Asm("v_mov_b32 $0, $1", "=&v,v", false, []types.Type{emit.TypeOf(v.Type)}, b.Get(v.Args[0]))[0]
 	case simt.Uniform:
 		return b.uniform(b.Get(v.Args[0]))
 	case ir.Div, ir.Rem, ir.CeilDiv:

@@ -134,6 +134,9 @@ func (s *search) measure(c *candidate) *misfit {
 		}
 	}
 	c.usage = best
+	if c.fits[0].MMA.A.Type.Bits() > s.products[0].instructions[0][0].A.Type.Bits() {
+		c.cycles *= 2 // operands are widened only if the schedule leaves no other way
+	}
 	if c.registers > limit {
 		c.cycles *= 4 * float64(c.registers) / float64(limit) // it would spill
 	}
@@ -359,7 +362,9 @@ func (s *search) operandRegisters(c *candidate) int {
 	for i := range c.fits {
 		f := &c.fits[i]
 		if total += s.scaleValues(c, i); !c.specialized || len(c.fetches) == 0 {
-			total += s.scaleValues(c, i) * sets
+			if total += s.scaleValues(c, i) * sets; !s.Target.BufferAccess {
+				total += 2 * s.scaleValues(c, i)
+			}
 		}
 		if f.Promote && i == 0 {
 			rows, cols := f.perThread()

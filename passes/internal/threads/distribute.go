@@ -3,7 +3,6 @@ package threads
 
 import (
 	"fmt"
-	"slices"
 
 	"tilec/ir"
 	"tilec/ir/elem"
@@ -22,7 +21,7 @@ type distributor struct {
 	thread    *simt.Value
 	values    map[*ir.Op]*tile
 	vars      map[*ir.Var]*tile
-	chunks    map[*ir.Var][][]int // how each variable is carried around loops
+	chunks    map[*ir.Var][]chunk // how each variable is carried around loops
 	patterns  map[patternKey][]sharedAccess
 	unready   []func()        // finishes the products that are still running
 	running   map[*tile]bool  // the results of those that no later product continues
@@ -40,7 +39,7 @@ func Distribute(u *tiles.Unit, arguments *Arguments) (*simt.Func, error) {
 	}
 	d := &distributor{
 		Unit: u, Builder: simt.NewBuilder(f.Body), Arguments: arguments,
-		values: map[*ir.Op]*tile{}, vars: map[*ir.Var]*tile{}, chunks: map[*ir.Var][][]int{}, patterns: map[patternKey][]sharedAccess{},
+		values: map[*ir.Op]*tile{}, vars: map[*ir.Var]*tile{}, chunks: map[*ir.Var][]chunk{}, patterns: map[patternKey][]sharedAccess{},
 	}
 	d.running, d.uses, d.exact = map[*tile]bool{}, map[*ir.Op]int{}, map[*ir.Op]bool{}
 	u.Code.Body.Walk(func(op *ir.Op) {
@@ -260,103 +259,4 @@ func (d *distributor) reduce(op *ir.Op) *tile {
 		t.values[element] = total
 	}
 	return t
-}
-
-func (d *distributor) get(op *ir.Op) *tile {
-	if t := d.vars[op.Var]; t.layout.Equal(op.Layout) {
-		return t
-	}
-	d.finishProducts()
-	f := frameOf(op.Layout)
-	return &tile{frame: f, values: d.vars[op.Var].spread(f)}
-}
-
-func (d *distributor) assign(op *ir.Op) {
-	v, value := op.Var, d.tile(op.Args[0])
-	if !value.layout.Equal(v.Layout) || value.thread != nil {
-		d.finishProducts()
-		f := frameOf(v.Layout)
-		value = &tile{frame: f, values: value.spread(f)}
-	}
-	if op.Code == ir.Declare {
-		d.chunks[v] = d.chunksOf(v, value)
-	} else if op.Args[0].Code == ir.Read {
-		for _, vector := range value.vectors {
-			d.Pack(pick(value.values, vector)).Replaces = d.Pack(pick(d.vars[v].values, vector))
-		}
-	}
-	d.vars[v] = value
-}
-
-// chunksOf keeps together what an instruction wants in neighbouring registers.
-func (d *distributor) chunksOf(v *ir.Var, first *tile) [][]int {
-	for _, set := range edit.Find(d.Code.Body, ir.Set) {
-		switch value := set.Args[0]; {
-		case set.Var != v:
-		case value.Code == ir.Read && first.vectors != nil:
-			return first.vectors
-		case value.Code == ir.Dot && !value.Product.Promote && d.Target.KeepsOrder && len(v.Axes) == 2:
-			return slices.Concat(fragments(first.frame, value.Product)...)
-		}
-	}
-	return first.runs(nil, 1)
-}
-
-// region emits a loop or a conditional, with the variables that change in it carried through.
-func (d *distributor) region(op *ir.Op) {
-	var vars []*ir.Var
-	inner := map[*ir.Var]bool{}
-	for _, change := range edit.Find(op.Body, ir.Declare, ir.Set) {
-		if !inner[change.Var] && change.Code == ir.Set {
-			vars = append(vars, change.Var)
-		}
-		inner[change.Var] = true
-	}
-	record := d.record
-	d.acquireMaps(op)
-	body := func(carried []*simt.Value) []*simt.Value {
-		d.scatter(vars, carried)
-		if op.Code == ir.Loop && op.Flags&ir.Hot == 0 {
-			d.rereadThread()
-		}
-		d.block(op.Body)
-		return d.gather(vars)
-	}
-	if op.Code == ir.If {
-		d.scatter(vars, d.If(d.scalar(op.Args[0]), d.gather(vars), body))
-	} else {
-		from, to, step := d.scalar(op.Args[0]), d.scalar(op.Args[1]), d.scalar(op.Args[2])
-		d.scatter(vars, d.Loop(from, to, step, op.Flags, d.gather(vars), func(counter *simt.Value) simt.Region {
-			d.values[op] = scalarTile(counter)
-			return body
-		}))
-	}
-	d.record = record
-	// A pipeline's tail, which follows its hot loop in one conditional, shares its addresses.
-	if op.Code == ir.Loop && op.Flags&ir.Hot == 0 || len(edit.Find(op.Body, ir.Loop)) > 0 {
-		d.rereadThread()
-	}
-}
-
-func (d *distributor) gather(vars []*ir.Var) (chunks []*simt.Value) {
-	for _, v := range vars {
-		for _, chunk := range d.chunks[v] {
-			chunks = append(chunks, d.Pack(pick(d.vars[v].values, chunk)))
-		}
-	}
-	return chunks
-}
-
-func (d *distributor) scatter(vars []*ir.Var, chunks []*simt.Value) {
-	for _, v := range vars {
-		t := emptyTile(v.Layout)
-		for _, chunk := range d.chunks[v] {
-			if len(v.Axes) == 0 && (v.Type == elem.I32 || v.Type == elem.I64) {
-				chunks[0].Divergent = false
-			}
-			t.unpack(d.Builder, chunk, chunks[0])
-			chunks = chunks[1:]
-		}
-		d.vars[v] = t
-	}
 }

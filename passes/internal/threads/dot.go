@@ -36,7 +36,9 @@ type product struct {
 	op       *ir.Op
 	result   *tile
 	elements [][][]int
-	operands map[[3]int]*simt.Value
+	// throughout is the axis whose repeats are all visited again and again.
+	throughout *ir.Axis
+	operands   map[[3]int]*simt.Value
 }
 
 func (d *distributor) newProduct(op *ir.Op) *product {
@@ -156,6 +158,9 @@ func (p *product) byFragment() {
 	if len(p.op.Args) > 3 && p.M.Repeats() == p.N.Repeats() {
 		rowsOuter = p.op.Args[3].Axes.Has(p.Rows)
 	}
+	if p.throughout = p.Rows; rowsOuter {
+		p.throughout = p.Cols
+	}
 	for run := range p.runs() {
 		p.visit(rowsOuter, func(pairs [][2]int) {
 			for _, at := range pairs {
@@ -176,6 +181,18 @@ func (p *product) runSum(m, n, run int) (sum *simt.Value) {
 	return sum
 }
 
+// setAside moves a scale that is needed until the trip ends out of the register that it was
+// loaded to, so that the next one can be on its way.
+func (p *product) setAside(scale *simt.Value) *simt.Value {
+	if scale.Code == simt.Carried || scale.Code == simt.Extract {
+		scale = p.Pure(simt.Copy, scale.Type, 0, scale)
+	}
+	if !scale.Placed {
+		p.Pin(scale)
+	}
+	return scale
+}
+
 // promote scales one run's sums and adds them to the result.
 func (p *product) promote(m, n, run int, sums *simt.Value) {
 	for i, element := range p.elements[m][n] {
@@ -183,6 +200,9 @@ func (p *product) promote(m, n, run int, sums *simt.Value) {
 		if len(p.op.Args) > 3 {
 			t := p.tile(p.op.Args[3])
 			scale = t.values[t.step(p.Rows, p.result.offset(element, p.Rows))+t.step(p.Cols, p.result.offset(element, p.Cols))+t.step(p.op.Axis, p.K.Offset(run*p.Run/p.MMA.K, 0))]
+			if p.Target.KeepsOrder && p.op.Args[3].Axes.Has(p.throughout) {
+				scale = p.setAside(scale)
+			}
 		}
 		part := p.Convert(p.Extract(sums, i), p.op.Type)
 		if p.Negate {

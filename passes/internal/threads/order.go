@@ -92,6 +92,9 @@ type timetable struct {
 // the matrix cores never wait at the loop's head; it returns their copies for before the loop.
 func interleave(loop *simt.Value, depth int) (before []*simt.Value) {
 	t := newTimetable(loop.Body.Ops)
+	if slices.ContainsFunc(t.ops, func(op *simt.Value) bool { return !op.Placed }) {
+		t.lead *= 0.75 // scaling fills some of the time, and needs the registers
+	}
 	trips := t.trips()
 	if trips == nil {
 		return nil
@@ -124,7 +127,23 @@ func interleave(loop *simt.Value, depth int) (before []*simt.Value) {
 		}
 	}
 	loop.Body.Ops = t.sorted()
+	allowForLoads(loop.Body)
 	return before
+}
+
+// allowForLoads lets each wait for fetches leave the loads since the last one in flight too,
+// as one counter covers both. Loads that differ only by a constant may become one instruction.
+func allowForLoads(body *simt.Block) {
+	loads := map[[3]*simt.Value]bool{}
+	for _, op := range body.Ops {
+		switch op.Code {
+		case simt.GlobalLoad:
+			loads[[3]*simt.Value(op.Args)] = true
+		case simt.FetchWait:
+			op.Imm += int64(len(loads))
+			clear(loads)
+		}
+	}
 }
 
 func newTimetable(ops []*simt.Value) *timetable {
@@ -229,6 +248,9 @@ func (t *timetable) timeShared(trip *trip, head, nextHead float64) {
 		latest -= gap
 	}
 	t.inPairs(trip.reads, 0)
+	for pair := range slices.Chunk(trip.writes, 2) { // the loads that follow them are then in their first order again
+		slices.Reverse(pair)
+	}
 	for i, write := range trip.writes {
 		t.times[write] = writesStart + (nextHead-settle-writesStart)*(float64(i)+0.1)/float64(len(trip.writes))
 	}

@@ -182,7 +182,8 @@ func (l *layouter) own(op *ir.Op, wanted ir.Layout) ir.Layout {
 		return resultLayout(op.Product).Projection(op.Axes)
 	case op.Code.IsReduction():
 		return l.anchorFor(op.Axes.Union(ir.Axes{op.Axis})).layout.Projection(op.Axes)
-	case op.Code == ir.Read && len(op.Axes) > 1:
+	case op.Code == ir.Read && len(op.Axes) > 1 && !slices.ContainsFunc(edit.Subscripts(op), func(at *ir.Op) bool { return at.Code == ir.Div }) &&
+		slices.ContainsFunc(l.anchors, func(a anchor) bool { return a.layout.Axes().Covers(op.Axes) }):
 		// A read across its user's grain is a transpose.
 		user, inner := l.anchorFor(op.Axes), edit.Contiguous(op)
 		if inner != nil && op.Axes.Has(user.fastest) && user.fastest != inner && user.layout.Projection(op.Axes).Equal(wanted) {

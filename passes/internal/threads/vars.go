@@ -1,0 +1,149 @@
+package threads
+
+import (
+	"slices"
+
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/simt"
+	"tilec/passes/internal/edit"
+)
+
+// chunk lists elements of a variable that travel as one vector, and then others that always equal them.
+type chunk [][]int
+
+func (d *distributor) get(op *ir.Op) *tile {
+	if t := d.vars[op.Var]; t.layout.Equal(op.Layout) {
+		return t
+	}
+	d.finishProducts()
+	f := frameOf(op.Layout)
+	return &tile{frame: f, values: d.vars[op.Var].spread(f)}
+}
+
+func (d *distributor) assign(op *ir.Op) {
+	v, value := op.Var, d.tile(op.Args[0])
+	if !value.layout.Equal(v.Layout) || value.thread != nil {
+		d.finishProducts()
+		f := frameOf(v.Layout)
+		value = &tile{frame: f, values: value.spread(f)}
+	}
+	if op.Code == ir.Declare {
+		d.chunks[v] = d.chunksOf(v, value)
+	} else if op.Args[0].Code == ir.Read {
+		for _, vector := range value.vectors {
+			d.Pack(pick(value.values, vector)).Replaces = d.Pack(pick(d.vars[v].values, vector))
+		}
+	}
+	d.vars[v] = value
+}
+
+// chunksOf keeps together what an instruction wants in neighbouring registers.
+func (d *distributor) chunksOf(v *ir.Var, first *tile) (chunks []chunk) {
+	vectors := first.runs(nil, 1)
+	for _, set := range edit.Find(d.Code.Body, ir.Set) {
+		switch value := set.Args[0]; {
+		case set.Var != v:
+		case value.Code == ir.Read && first.vectors != nil:
+			return d.distinctReads(v, first)
+		case value.Code == ir.Dot && !value.Product.Promote && d.Target.KeepsOrder && len(v.Axes) == 2:
+			vectors = slices.Concat(fragments(first.frame, value.Product)...)
+		}
+	}
+	for _, vector := range vectors {
+		chunks = append(chunks, chunk{vector})
+	}
+	return chunks
+}
+
+// distinctReads finds the elements of a prefetched tile that come from one load, as a group's
+// scales do. That holds for every trip if they differ only along axes that the trip leaves alone.
+func (d *distributor) distinctReads(v *ir.Var, first *tile) (chunks []chunk) {
+	var moving ir.Axes
+	inLoop := false
+	for _, set := range edit.Find(d.Code.Body, ir.Set) {
+		if set.Var != v {
+			continue
+		}
+		for _, operand := range set.Args[0].Args {
+			if slices.ContainsFunc(edit.Inputs(operand), func(op *ir.Op) bool { return op.Flags&ir.Hot != 0 }) {
+				moving, inLoop = moving.Union(operand.Axes), true
+			}
+		}
+		if set.Args[0].Code != ir.Read {
+			moving = v.Axes
+		}
+	}
+	for _, vector := range first.vectors {
+		i := slices.IndexFunc(chunks, func(c chunk) bool {
+			apart := func(axis *ir.Axis) bool { return first.offset(c[0][0], axis) != first.offset(vector[0], axis) }
+			return inLoop && first.values[c[0][0]] == first.values[vector[0]] && !slices.ContainsFunc(moving, apart)
+		})
+		if i < 0 {
+			i, chunks = len(chunks), append(chunks, nil)
+		}
+		chunks[i] = append(chunks[i], vector)
+	}
+	return chunks
+}
+
+// region emits a loop or a conditional, with the variables that change in it carried through.
+func (d *distributor) region(op *ir.Op) {
+	var vars []*ir.Var
+	inner := map[*ir.Var]bool{}
+	for _, change := range edit.Find(op.Body, ir.Declare, ir.Set) {
+		if !inner[change.Var] && change.Code == ir.Set {
+			vars = append(vars, change.Var)
+		}
+		inner[change.Var] = true
+	}
+	record := d.record
+	d.acquireMaps(op)
+	body := func(carried []*simt.Value) []*simt.Value {
+		d.scatter(vars, carried)
+		if op.Code == ir.Loop && op.Flags&ir.Hot == 0 {
+			d.rereadThread()
+		}
+		d.block(op.Body)
+		return d.gather(vars)
+	}
+	if op.Code == ir.If {
+		d.scatter(vars, d.If(d.scalar(op.Args[0]), d.gather(vars), body))
+	} else {
+		from, to, step := d.scalar(op.Args[0]), d.scalar(op.Args[1]), d.scalar(op.Args[2])
+		d.scatter(vars, d.Loop(from, to, step, op.Flags, d.gather(vars), func(counter *simt.Value) simt.Region {
+			d.values[op] = scalarTile(counter)
+			return body
+		}))
+	}
+	d.record = record
+	// A pipeline's tail, which follows its hot loop in one conditional, shares its addresses.
+	if op.Code == ir.Loop && op.Flags&ir.Hot == 0 || len(edit.Find(op.Body, ir.Loop)) > 0 {
+		d.rereadThread()
+	}
+}
+
+func (d *distributor) gather(vars []*ir.Var) (chunks []*simt.Value) {
+	for _, v := range vars {
+		for _, chunk := range d.chunks[v] {
+			chunks = append(chunks, d.Pack(pick(d.vars[v].values, chunk[0])))
+		}
+	}
+	return chunks
+}
+
+func (d *distributor) scatter(vars []*ir.Var, chunks []*simt.Value) {
+	for _, v := range vars {
+		t := emptyTile(v.Layout)
+		for _, chunk := range d.chunks[v] {
+			if len(v.Axes) == 0 && (v.Type == elem.I32 || v.Type == elem.I64) {
+				chunks[0].Divergent = false
+			}
+			for _, elements := range chunk {
+				t.unpack(d.Builder, elements, chunks[0])
+			}
+			chunks = chunks[1:]
+		}
+		d.vars[v] = t
+	}
+}
