@@ -49,7 +49,7 @@ var findings = []struct{ what, kernel, params, keys, sizes string }{
 			y[m, n] = sum[j](f16(low) * up[n, j])
 		} }`, "", "split.k=2", "M=32 N=200 K=128",
 	},
-	{"attention whose exchanges fill LDS", "examples/attention.tile", "T=f32 D=128", "", "B=1 HQ=4 HK=1 L=1"},
+	{"attention whose exchanges fill LDS", "examples/attention.tile", "T=f32 D=96", "", "B=1 HQ=4 HK=1 L=1"},
 	{"attention whose exchanges fill shared memory", "examples/attention.tile", "T=f32 D=64", "", "B=1 HQ=4 HK=1 L=65"},
 	{"4-bit results in rows of odd length", "cgemm", "T=i4", "", "M=63 N=15 K=3"},
 }

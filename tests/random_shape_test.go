@@ -12,7 +12,8 @@ func (r rig) drawUnusual() *program {
 		return a.write(pick(r, a.convolution, a.chain, a.update, a.twoPasses))
 	}
 	p := r.drawOneOf([][3]string{
-		{"attention", "B HQ HK L", "T=f16 bf16 f32;D=16 32 48 64 128"},
+		{"attention", "B HQ HK L", "T=f16 bf16;D=16 32 48 64 128"},
+		{"attention", "B HQ HK L", "T=f32;D=16 48 64"}, // at 128, a step of K and V alone fills 64 KiB
 		{"attention", "B HQ HK L", "T=f16 bf16 f8;D=32 64 80"},
 		{"swiglu", "M N K", "T=f16 bf16 f8 f32;TY=f8 bf16"},
 		{"rmsnorm_quant", "M H", "T=f16 bf16 f32;TQ=f8 i8;MAX_H=257 1024 8192"},

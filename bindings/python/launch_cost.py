@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from statistics import median
-from typing import Any
 
 import torch
 import triton
@@ -15,12 +14,12 @@ CALLS, ROUNDS = 1000, 21
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def triton_fill(y: Any) -> None:
+def triton_fill(y: tl.tensor) -> None:
     tl.store(y, 1.0)
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def triton_copy(x: Any, y: Any, n: Any) -> None:
+def triton_copy(x: tl.tensor, y: tl.tensor, n: tl.tensor) -> None:
     i = tl.arange(0, 128)
     tl.store(y + i, tl.load(x + i, i < n), i < n)
 

@@ -22,10 +22,11 @@ type candidate struct {
 	swapped     bool
 	specialized bool
 
-	threads int
-	fits    []fit
-	stages  []stage
-	fetches []fetch
+	threads       int
+	fits          []fit
+	stages        []stage
+	fetches       []fetch
+	exchangeBytes int // through which one product's results reach the threads of the next
 	usage
 }
 
@@ -110,9 +111,36 @@ func (s *search) arrange(c *candidate) *misfit {
 		}
 		c.fits = append(c.fits, f)
 	}
+	if refused := s.planExchanges(c); refused != nil {
+		return refused
+	}
 	if c.specialized {
 		s.planFetches(c)
 		return s.checkCopies(c)
+	}
+	return nil
+}
+
+func (s *search) planExchanges(c *candidate) *misfit {
+	lead := &c.fits[0]
+	for i := range c.fits {
+		f := &c.fits[i]
+		for side, o := range f.sides {
+			if o.source != nil && f.routes[side] == direct && !s.arrivesInPlace(c, f, side) {
+				c.exchangeBytes += s.tile(c, o.free) * s.tile(c, o.k) * f.operand(side).Type.Bits() / 8
+			}
+		}
+		switch alike := f.M == lead.M && f.N == lead.N && slices.Equal(f.MMA.D.Rows, lead.MMA.D.Rows); {
+		case alike:
+		case c.warps[2] > 1:
+			return &misfit{1, func() *diag.Diagnostic {
+				return diag.Errorf(s.at("warps"), "warps can share %s only if all its products use one kind of instruction", f.k.Name)
+			}}
+		case f.Rows == lead.Rows && f.Cols == lead.Cols:
+			c.exchangeBytes += 2 * 4 * c.tiles[0] * c.tiles[1]
+		default: // values along the axis that they share
+			c.exchangeBytes += 4 * 4 * max(c.tiles[0], c.tiles[1])
+		}
 	}
 	return nil
 }

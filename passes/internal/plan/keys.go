@@ -41,6 +41,9 @@ func (s *stepper) named(name string) ir.Axes {
 func (s *stepper) checkKeys(dots []*ir.Op) error {
 	w := s.wanted
 	for _, axis := range s.Axes {
+		if w.Block[axis.Name] == 1 && s.claimed.Has(axis) {
+			return diag.Errorf(s.at("block"), "a block of 1 along %s is too small for a matrix product", axis.Name)
+		}
 		if size := w.Block[axis.Name]; size != 0 && size != axis.Fixed && size != s.fixedTile(axis) {
 			why := "the program fixes it"
 			if axis.Fixed == 0 {

@@ -153,9 +153,15 @@ func (s *search) tileOptions(which int) []int {
 func (s *search) depthOptions() []int {
 	p := s.products[0]
 	m, run := p.instructions[0][0], p.op.Product.Run
+	widest := m.K
+	for _, other := range s.products {
+		if other.op.Axis == p.op.Axis {
+			widest = max(widest, other.instructions[0][0].K)
+		}
+	}
 	var options []int
 	for _, bytes := range []int{32, 64, 128, 256, 512, 1024} {
-		depth := max(bytes*8/m.A.Type.Bits(), m.K)
+		depth := max(bytes*8/m.A.Type.Bits(), widest)
 		if run != 0 && run%depth != 0 && depth%run != 0 {
 			depth = max(1, depth/run) * run
 		}

@@ -28,6 +28,9 @@ func (s *stepper) whyNotSplit(axes ir.Axes) string {
 	}
 	for _, set := range accumulations(loop) {
 		for _, axis := range s.partialAxes(set.Var) {
+			if !set.Var.Axes.Has(axis) {
+				return set.Var.Name + " lacks the grid axis " + axis.Name
+			}
 			if s.Extent(axis) == nil || !edit.Is(s.Decl(axis).Args[0], 0) {
 				return "the range of " + axis.Name + " does not begin at 0, or depends on data"
 			}

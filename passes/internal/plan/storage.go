@@ -79,6 +79,12 @@ func (p *planner) findInner(arg *ir.Arg) error {
 	unit := func(dim int) *formula.Expr {
 		return unlessEmpty(arg, whereUsed(arg, dim, binary(formula.Eq, s.Strides[dim], 1)))
 	}
+	if arg.Type.Bits() < 8 && len(p.launches) > 0 && !p.request.Fallback { // even a dimension of one index must then be the packed one
+		slices.SortStableFunc(order, func(a, b int) int {
+			odd := func(dim int) int64 { return p.launches[0][abi.Stride(arg.Name, dim)] % 2 }
+			return int(odd(b) - odd(a))
+		})
+	}
 	const contiguous = "dimension %d of %s is contiguous"
 	if i := slices.IndexFunc(order, func(dim int) bool { return p.holds(unit(dim)) }); i >= 0 {
 		s.Inner = order[i]
@@ -93,7 +99,7 @@ func (p *planner) findInner(arg *ir.Arg) error {
 		s.Strides[s.Inner] = formula.Int(1)
 	}
 	if arg.Type.Bits() < 8 {
-		p.guard(stridesAligned(arg, 2), arg.Span, "the rows of %s begin on whole bytes", arg.Name)
+		p.guard(unlessEmpty(arg, stridesAligned(arg, 2)), arg.Span, "the rows of %s begin on whole bytes", arg.Name)
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ const (
 	// streamBytes is what each thread of a kernel without matrix products moves at a time.
 	streamBytes = 64
 	// mostPerThread bounds the elements of a tile that one thread holds, and so the code's size.
-	mostPerThread = 1024
+	mostPerThread = 256
 )
 
 // fixedTile returns the tile that the program, the schedule or an earlier choice gave an axis, or 0.
@@ -40,6 +40,9 @@ func (s *stepper) chooseStreaming() error {
 		}
 	}
 	s.growTiles()
+	for size, _ := s.largestTile(nil); s.wanted.Warps == nil && s.Threads < 1024 && size > mostPerThread/4*s.Threads; {
+		s.Threads *= 2
+	}
 	s.Resident, s.Cycles = max(1, 1024/s.Threads), memoryLatency+s.bytesTouched()/s.Target.Rates.MemoryBytes
 	s.Reasons = []string{"With no matrix product, its time is bound by the memory's bandwidth: tiles are long where memory is contiguous."}
 	s.Schedule.Prefetch, s.Schedule.Buffers = max(s.wanted.Prefetch, 1), 1

@@ -52,7 +52,7 @@ func (c *candidate) slotsOf(st stage) int {
 }
 
 func (c *candidate) stagedBytes() int {
-	bytes := c.outputBytes
+	bytes := c.outputBytes + c.exchangeBytes
 	for _, st := range c.stages {
 		bytes += st.bytes * c.slotsOf(st)
 	}
@@ -70,9 +70,11 @@ func (c *candidate) stagedBytes() int {
 	return bytes
 }
 
-// ConsumerRegisters is what each consumer thread gets when the producer has given up most of its own.
+// ConsumerRegisters is what each consumer thread gets when the producer has given up most of its
+// own. They are traded within what the workgroup began with; asking for more would wait for ever.
 func ConsumerRegisters(t *target.Target, threads int) int {
-	return min(t.Registers, (t.UnitRegisters-ProducerRegisters(threads)*GroupThreads)/threads/8*8)
+	all := t.UnitRegisters / (threads + GroupThreads) / 8 * 8 * (threads + GroupThreads)
+	return min(t.Registers, (all-ProducerRegisters(threads)*GroupThreads)/threads) / 8 * 8
 }
 
 // ProducerRegisters is what a producer's threads keep.

@@ -17,7 +17,7 @@ type Device struct {
 	handle, context uintptr
 	defaultStream   *stream
 	closed          atomic.Bool
-	tunePool        sync.Once
+	poolTuned       atomic.Bool
 
 	mu          sync.Mutex
 	allocations map[runtime.Pointer]bool

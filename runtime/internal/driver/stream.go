@@ -129,11 +129,20 @@ func (s *stream) Alloc(bytes int64) (runtime.Pointer, error) {
 	if g := s.capture.Load(); g != nil {
 		return g.alloc(bytes)
 	}
-	d.tunePool.Do(func() { _ = d.Do(d.raisePoolThreshold) }) // only speed depends on it
+	if !d.poolTuned.Load() {
+		_ = d.Do(s.raisePoolThreshold) // only speed depends on it
+	}
 	return d.alloc(bytes, d.driver.AllocAsync, s.handle)
 }
 
-func (d *Device) raisePoolThreshold(f *Frame) error {
+// raisePoolThreshold waits for a stream that is not being captured, since it would spoil the capture.
+func (s *stream) raisePoolThreshold(f *Frame) error {
+	d := s.device
+	f.result = 0
+	if err := f.Call(d.driver.IsCapturing, s.handle, Hold(f, &f.result)); err != nil || f.result != 0 {
+		return err
+	}
+	d.poolTuned.Store(true)
 	pool, err := f.Get(d.driver.DefaultPool, d.handle)
 	if err != nil {
 		return err
