@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -43,8 +44,8 @@ type DeviceInfo struct {
 
 func describe(info runtime.Info) DeviceInfo {
 	d := DeviceInfo{Name: info.Name, Model: info.Model, Target: info.Target, Units: info.Units, Memory: info.Memory, Emulated: info.Emulated}
-	if t, err := target.Lookup(info.Target); err == nil {
-		d.F8, d.BF8 = Type(t.F8), Type(t.BF8)
+	if t, err := targetFor(info.Target, ""); err == nil {
+		d.Target, d.F8, d.BF8 = t.Name, Type(t.F8), Type(t.BF8)
 	}
 	return d
 }
@@ -104,7 +105,7 @@ func DefaultDevice() string {
 }
 
 // Open opens "hip:N", "cuda:N", "emu:TARGET", "interp" or "interp:TARGET", or with "" the
-// [DefaultDevice].
+// [DefaultDevice]. "cuda:N:TARGET" runs an older target's code on an NVIDIA GPU.
 func Open(name string) (*Device, error) {
 	if name == "" {
 		name = DefaultDevice()
@@ -112,10 +113,15 @@ func Open(name string) (*Device, error) {
 	kind, which, _ := strings.Cut(name, ":")
 	switch kind {
 	case "interp":
-		return newDevice(hostdev.New(cmp.Or(which, DefaultTarget)))
+		t, err := target.Lookup(cmp.Or(which, DefaultTarget))
+		if err != nil {
+			return nil, fmt.Errorf("cannot use interp: %w", err)
+		}
+		return newDevice(hostdev.New(t.Name))
 	case "emu":
 		return OpenEmulator(which, EmulatorOptions{})
 	}
+	which, older, _ := strings.Cut(which, ":")
 	for _, driver := range drivers {
 		index, err := strconv.ParseUint(cmp.Or(which, "0"), 10, 16)
 		if driver.name != kind || err != nil {
@@ -125,17 +131,52 @@ func Open(name string) (*Device, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot open %s: %w; the emulator, emu:%s, needs no GPU", name, err, DefaultTarget)
 		}
-		return newDevice(raw)
+		return newDeviceFor(raw, older)
 	}
 	return nil, fmt.Errorf("%q is not a device; devices are named hip:0, cuda:0, emu:%s and interp", name, DefaultTarget)
 }
 
-func newDevice(raw runtime.Device) (*Device, error) {
-	t, err := target.Lookup(raw.Info().Target)
+// targetFor returns the target whose code an architecture is given: the one that is asked
+// for, or with "" the best. NVIDIA's driver also compiles the PTX of older targets, but for sm_90a's.
+func targetFor(architecture, asked string) (*target.Target, error) {
+	number := func(name string) (n int) {
+		_, _ = fmt.Sscanf(name, "sm_%d", &n) // AMD's have none
+		return n
+	}
+	var runs []string
+	for _, name := range target.Names() {
+		if name == architecture || number(name) > 0 && number(name) <= number(architecture) && !strings.HasSuffix(name, "a") {
+			runs = append(runs, name)
+		}
+	}
+	switch {
+	case len(runs) == 0:
+		return target.Lookup(architecture)
+	case asked == "":
+		asked = slices.MaxFunc(runs, func(x, y string) int { return number(x) - number(y) })
+	case !slices.Contains(runs, asked):
+		return nil, fmt.Errorf("it runs %s, not %s", strings.Join(runs, ", "), asked)
+	}
+	t, err := target.Lookup(asked)
+	// The desktop cards have less shared memory than sm_80.
+	if n := number(architecture); err == nil && (n == 86 || n == 89 || n >= 120) {
+		t = new(*t)
+		t.SharedBytes = min(t.SharedBytes, 99<<10)
+	}
+	return t, err
+}
+
+func newDevice(raw runtime.Device) (*Device, error) { return newDeviceFor(raw, "") }
+
+func newDeviceFor(raw runtime.Device, targetName string) (*Device, error) {
+	t, err := targetFor(raw.Info().Target, targetName)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot use %s: %w", raw.Info().Name, err), raw.Close())
 	}
 	d := &Device{raw: raw, info: describe(raw.Info()), target: t, owned: map[any]func() error{}}
+	if t.Name != d.info.Target {
+		d.info.Name, d.info.Target = d.info.Name+":"+t.Name, t.Name
+	}
 	d.host, _ = raw.(*hostdev.Device)
 	d.stream = d.newStream(raw.DefaultStream(), false)
 	return d, nil

@@ -165,7 +165,7 @@ func (c *Call) judge(ctx context.Context, kernel *ir.Kernel, group int, before i
 	var accuracy interp.Accuracy
 	if r.choice != nil {
 		rounding := r.choice.Rounding
-		accuracy = interp.Accuracy{ShortFP8: rounding.ShortSums, FastSums: rounding.FastSums, TF32: rounding.TF32}
+		accuracy = interp.Accuracy{ShortFP8: rounding.ShortSums, FastSums: rounding.FastSums, TF32: rounding.TF32, Flushes: rounding.Flushes}
 	}
 	report, err := interp.Verify(ctx, kernel, before, got, accuracy, options)
 	if err != nil {

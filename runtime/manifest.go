@@ -78,6 +78,8 @@ type Rounding struct {
 	ShortSums bool `json:"short_sums,omitempty"`
 	FastSums  bool `json:"fast_sums,omitempty"`
 	TF32      bool `json:"tf32,omitempty"`
+	// Flushes says that products may take subnormal 16-bit operands for 0.
+	Flushes bool `json:"flushes,omitempty"`
 }
 
 // Source is a .tile file.

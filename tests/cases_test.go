@@ -2,6 +2,7 @@ package tests
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -22,14 +23,36 @@ func casesFolder(t *testing.T) string {
 	return testenv.Shared(t, "cases")
 }
 
-func TestCases(t *testing.T) {
-	paths := must(filepath.Glob(filepath.Join(casesFolder(t), "*.safetensors")))
-	require.NotEmpty(t, paths)
-	onEach(t, func(r rig) {
-		for _, path := range paths {
-			r.each(strings.TrimSuffix(filepath.Base(path), ".safetensors"), func(r rig) { r.runCase(path) })
+func TestCases(t *testing.T) { onEach(t, rig.runCases) }
+
+func TestCasesOnTheOtherEmulators(t *testing.T) {
+	t.Parallel()
+	for _, info := range tilec.Devices() {
+		if strings.HasPrefix(info.Name, "emu:") && info.Name != emulator {
+			t.Run(info.Name, func(t *testing.T) { open(t, info.Name, tilec.EmulatorOptions{Check: true}).runCases() })
 		}
-	})
+	}
+}
+
+// ROCm 6 ships about this version. The cache is keyed on the version, so nothing stale is run.
+func TestCasesUnderLLVM19(t *testing.T) {
+	const folder = "/usr/lib/llvm-19/bin"
+	if _, err := os.Stat(filepath.Join(folder, "ld.lld")); err != nil {
+		t.Skip("this test needs Debian's llvm-19 and lld-19")
+	}
+	casesFolder(t)
+	command := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run", "^TestCases$")
+	command.Env = append(os.Environ(), "TILEC_LLVM="+folder, "TILEC_DEVICE="+emulator)
+	output, err := command.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+}
+
+func (r rig) runCases() {
+	paths := must(filepath.Glob(filepath.Join(casesFolder(r.T), "*.safetensors")))
+	require.NotEmpty(r, paths)
+	for _, path := range paths {
+		r.each(strings.TrimSuffix(filepath.Base(path), ".safetensors"), func(r rig) { r.runCase(path) })
+	}
 }
 
 func (r rig) runCase(path string) {

@@ -70,3 +70,13 @@ func TestWeightsPackedOnceServeEverySize(t *testing.T) {
 		}
 	})
 }
+
+// On gfx90a the matrix instructions read these operands as 0, and Verify must know that.
+func TestVerifyAllowsForFlushedOperands(t *testing.T) {
+	t.Parallel()
+	r := open(t, "emu:gfx90a", tilec.EmulatorOptions{})
+	a, b := r.tensor(tilec.F16, func() float32 { return 0x1p-15 }, 32, 64), r.tensor(tilec.F16, func() float32 { return 1 }, 32, 64)
+	call := ok(r.load("gemm", "TC=f32").Bind(t.Context(), r.device, tilec.Args{"a": a, "b": b}))(r)
+	ok(call.Verify(t.Context()))(r)
+	r.equals(call.Outputs(0)["c"], make([]float64, 32*32))
+}

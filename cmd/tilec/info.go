@@ -32,9 +32,17 @@ func (listCommand) Run(c console) error {
 	return nil
 }
 
-type devicesCommand struct{}
+type devicesCommand struct {
+	Test   bool   `help:"Check the stdlib on a device and, if it is a GPU, time it; print a report."`
+	Device string `placeholder:"D" help:"The device to test. By default TILEC_DEVICE, else the first GPU, else the emulator."`
+}
 
-func (devicesCommand) Run(c console) error {
+func (d *devicesCommand) Run(ctx context.Context, c console) error {
+	if d.Test {
+		return selfTest(ctx, d.Device, c)
+	} else if d.Device != "" {
+		return usagef("--device goes with --test")
+	}
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	c.out = table
 	c.printf("DEVICE\tTARGET\tMODEL\n")

@@ -38,7 +38,7 @@ type commands struct {
 	Profile struct{}       `cmd:"" help:"Take the arguments of Composable Kernel's programs, and answer as they do."`
 	Fmt     fmtCommand     `cmd:"" help:"Lay out source in the standard way."`
 	List    listCommand    `cmd:"" help:"List the stdlib's kernels."`
-	Devices devicesCommand `cmd:"" help:"List the devices."`
+	Devices devicesCommand `cmd:"" help:"List the devices, or test one."`
 	Version versionCommand `cmd:"" help:"Print the version, and the LLVM that is used."`
 
 	Completion completionCommand `cmd:"" help:"Print the script that completes commands in a shell."`

@@ -15,7 +15,7 @@ type runCommand struct {
 	Source   string   `arg:"" name:"KERNEL" predictor:"kernel" help:"A .tile file, a stdlib name, or a built object's .json manifest."`
 	Bindings []string `arg:"" optional:"" sep:"none" name:"NAME=VALUE" help:"An argument, as NAME=FILE, NAME=FILE:KEY or NAME=NUMBER."`
 	Device   string   `placeholder:"D" predictor:"device" help:"hip:0, cuda:0, emu:gfx942 or interp. By default TILEC_DEVICE, else the first GPU, else the emulator."`
-	Target   string   `placeholder:"TARGET" predictor:"target" help:"What to emulate, or what f8 and bf8 mean on interp."`
+	Target   string   `placeholder:"TARGET" predictor:"target" help:"What to emulate, an older NVIDIA target to run, or what f8 and bf8 mean on interp."`
 	In       []string `sep:"none" placeholder:"FILE" predictor:"file" help:"Bind arguments by name from a .safetensors, .npy or .npz file."`
 	Out      string   `placeholder:"FILE" predictor:"file" help:"Save what the kernel writes, in one of those formats."`
 	Size     []string `placeholder:"NAME=N" help:"Give a size, and fill the inputs that are not given at random. With --grouped, a list: M=3,0,130."`
@@ -78,7 +78,7 @@ func (r *runCommand) open() (*tilec.Device, error) {
 			name = "emu"
 		}
 	}
-	if r.Target != "" && (name == "emu" || name == "interp") {
+	if r.Target != "" && (name == "emu" || name == "interp" || strings.HasPrefix(name, "cuda:") && strings.Count(name, ":") == 1) {
 		name += ":" + r.Target
 	}
 	var device *tilec.Device

@@ -49,7 +49,7 @@ func (in *Instance) newChoice(config *passes.Config) *Choice {
 	schedule := config.Schedule()
 	return &Choice{
 		Key: cache.NewKey(parts...), Name: config.Name(), instance: in, config: config,
-		Rounding: runtime.Rounding{ShortSums: config.ShortSums(), FastSums: schedule.FastSums, TF32: schedule.TF32},
+		Rounding: runtime.Rounding{ShortSums: config.ShortSums(), FastSums: schedule.FastSums, TF32: schedule.TF32, Flushes: in.target.FlushesOperands},
 	}
 }
 

@@ -29,7 +29,7 @@ type Instance struct {
 // Instance fixes each parameter by what was set, else by the tensors, else by its default.
 func (s *Source) Instance(t *target.Target, tensors map[string]bind.Tensor) (*Instance, error) {
 	params := s.infer(tensors)
-	key := fmt.Sprintf("%s %q", t.Name, params)
+	key := fmt.Sprintf("%s %d %q", t.Name, t.SharedBytes, params)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if instance, ok := s.instances[key]; ok {

@@ -21,6 +21,19 @@ type Accuracy struct {
 	ShortFP8 bool // products of 8-bit floats go through a short accumulator, as on Hopper
 	FastSums bool // accumulate = fast: the short accumulator is never added into f32
 	TF32     bool // precision = tf32
+	Flushes  bool // matrix products may take a subnormal f16 or bf16 factor for 0, as on gfx90a
+}
+
+// surelyKept gives the largest magnitudes, but 0 for what a device that flushes could drop.
+func (t *tile) surelyKept() []float64 {
+	leastNormal := map[elem.Type]float64{elem.F16: 0x1p-14, elem.BF16: 0x1p-126}[t.typ]
+	kept := slices.Clone(t.largestMagnitudes())
+	for i, magnitude := range t.magnitudes() {
+		if leastNormal > 0 && magnitude-t.boundAt(i) < leastNormal {
+			kept[i] = 0
+		}
+	}
+	return kept
 }
 
 // sumShape is what a sum's rounding depends on, besides its values.

@@ -75,6 +75,10 @@ func (m *machine) addTerms(s *partialSum, op *ir.Op, live *tile) {
 			excess := zip(p.sum(false, (*tile).largestMagnitudes), magnitude, distance)
 			addInto(m.windows, s.inherited, s.axes, excess, p.axes)
 		}
+		if m.accuracy.Flushes && len(t.right) > 0 {
+			dropped := zip(p.sum(false, (*tile).largestMagnitudes), p.sum(false, (*tile).surelyKept), distance)
+			addInto(m.windows, s.inherited, s.axes, dropped, p.axes)
+		}
 	}
 }
 

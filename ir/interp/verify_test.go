@@ -95,6 +95,20 @@ func TestLowerAccuracyMustBeDeclared(t *testing.T) {
 	assert.True(t, s.verify(s.compute(128, inF32), interp.Accuracy{TF32: true}).OK())
 }
 
+func TestOnlySubnormalOperandsMayBeFlushed(t *testing.T) {
+	for _, c := range []struct{ dropBelow, low float64 }{{0x1p-14, 0}, {0x1p-13, 0x1p-14}} {
+		tr := newTrial(t, "gemm_bquant", params{"TA": "f16", "TB": "f16", "TC": "f32"}, sizes{"M": 24, "N": 20, "K": 128})
+		s := scaled{tr, 24, 20, 128, tr.fill("a", c.low, 0x1p-12), tr.fill("b", 1, 2), tr.fill("bq", 0.5, 1)}
+		for i, x := range s.a {
+			if x < c.dropBelow {
+				s.a[i] = 0
+			}
+		}
+		assert.False(t, s.verify(s.compute(128, inF32), interp.Accuracy{}).OK())
+		assert.Equal(t, c.low == 0, s.verify(s.compute(128, inF32), interp.Accuracy{Flushes: true}).OK())
+	}
+}
+
 func TestOneDroppedTermOrWrongScaleFails(t *testing.T) {
 	for _, accuracy := range []interp.Accuracy{{}, {ShortFP8: true}} {
 		s := newScaled(t, nil, 4096, -2)

@@ -1,0 +1,33 @@
+package tilec
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tilec/internal/hostdev"
+)
+
+func TestACardTakesTheNewestTargetThatItRuns(t *testing.T) {
+	for _, c := range []struct {
+		card, asked, want string
+		sharedKiB         int
+	}{
+		{"sm_80", "", "sm_80", 163}, {"sm_86", "", "sm_80", 99}, {"sm_89", "", "sm_89", 99}, {"sm_89", "sm_80", "sm_80", 99},
+		{"sm_90a", "", "sm_90a", 227}, {"sm_90a", "sm_80", "sm_80", 163}, {"sm_100", "", "sm_89", 99}, {"gfx942", "gfx942", "gfx942", 64},
+	} {
+		d, err := newDeviceFor(hostdev.New(c.card), c.asked)
+		require.NoError(t, err)
+		assert.Equal(t, []any{c.want, c.sharedKiB << 10}, []any{d.Info().Target, d.target.SharedBytes}, c)
+	}
+	for want, c := range map[string][2]string{
+		"it runs sm_80, sm_89, not sm_90a": {"sm_100", "sm_90a"},
+		"it runs sm_80, not sm_89":         {"sm_86", "sm_89"},
+		"it runs gfx942, not gfx90a":       {"gfx942", "gfx90a"},
+		`"sm_75" is not supported`:         {"sm_75", ""},
+	} {
+		_, err := newDeviceFor(hostdev.New(c[0]), c[1])
+		assert.ErrorContains(t, err, want)
+	}
+}
