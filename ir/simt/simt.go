@@ -37,7 +37,7 @@ const (
 	// MatrixStore writes Args[1]'s words as 8×8 matrices whose rows start at the lanes'
 	// Args[0]; transposed if Imm is 1.
 	MatrixStore  ir.Code = "matrix.store"
-	MatrixLoad   ir.Code = "matrix.load" // the reverse, always transposed
+	MatrixLoad   ir.Code = "matrix.load" // the reverse
 	Shuffle      ir.Code = "shuffle"     // Args[0] of the lane whose index differs by XOR Imm
 	Matrix       ir.Code = "matrix"      // MMA of A, B and, if it is not zero, D; Imm holds Matrix flags
 	MatrixBegin  ir.Code = "matrix.begin"

@@ -6,6 +6,7 @@ import (
 
 	"tilec/ir"
 	"tilec/ir/elem"
+	"tilec/ir/simt"
 	"tilec/lower/internal/emit"
 )
 
@@ -70,6 +71,16 @@ func (b *backend) Widen(from elem.Type, word emit.Value, index int) emit.Value {
 		return b.intrinsic("cvt.f32."+name, types.Float, word, emit.I32(index))
 	}
 	return nil
+}
+
+// WidenPair implements emit.Backend.
+func (b *backend) WidenPair(pair []*simt.Value) emit.Value {
+	if b.byteFloat(elem.F8E4M3) == "" {
+		return nil
+	}
+	low, i := b.Locate(pair[0])
+	high, j := b.Locate(pair[1])
+	return b.Narrow(elem.F16, b.Widen(elem.F8E4M3, low, i), b.Widen(elem.F8E4M3, high, j))
 }
 
 // Pairs implements emit.Backend.

@@ -26,6 +26,8 @@ type Backend interface {
 	Narrow(to elem.Type, low, high Value) Value
 	// Widen converts one of a word's elements to f32, or returns nil.
 	Widen(from elem.Type, word Value, index int) Value
+	// WidenPair converts two f8e4m3 to f16, or returns nil.
+	WidenPair(pair []*simt.Value) Value
 	// Pairs applies Add, Sub or Mul to two pairs of 16-bit floats. It is nil where there is no such instruction.
 	Pairs(t elem.Type) func(code ir.Code, x, y Value) Value
 }

@@ -6,7 +6,7 @@ import (
 	"tilec/ir/simt"
 )
 
-// unpackTogether widens small integers a word at a time, with the same bits as one at a
+// unpackTogether widens narrow elements a word at a time, with the same bits as one at a
 // time would give. It returns nil if the conversion is not of that kind.
 func (e *Emitter) unpackTogether(sources []*simt.Value, to elem.Type) Value {
 	switch {
@@ -52,8 +52,28 @@ func (e *Emitter) exactPair(pair []*simt.Value, t elem.Type) pairBuilder {
 		return e.exactPair(sources, t)
 	case from == elem.I32 || from.IsInt() && from.Bits() <= 8:
 		return e.differencePair(pair, t)
+	case t == elem.F16 && (from == elem.F8E4M3 || from == elem.F8E5M2):
+		return e.oncePair(pair, t, func() Value { return e.halvesOf(pair) })
 	}
 	return nil
+}
+
+// halvesOf widens two OCP 8-bit floats to f16.
+func (e *Emitter) halvesOf(pair []*simt.Value) Value {
+	const both = 0x10001
+	low, i := e.Locate(pair[0])
+	high, j := e.Locate(pair[1])
+	if pair[0].Type.Elem == elem.F8E5M2 {
+		return e.NewAnd(e.permute(low, high, [4]int{i, i, 4 + j, 4 + j}), I32(0xFF00*both))
+	}
+	if native := e.backend.WidenPair(pair); native != nil {
+		return native
+	}
+	upper := e.permute(low, high, [4]int{i, i, 4 + j, 4 + j})
+	magnitude := e.NewAnd(e.NewLShr(upper, I32(1)), I32(0x3F80*both))
+	nan := e.NewAnd(e.Plus(magnitude, 0x80*both), I32(0x4000*both)) // only all ones carries into the top of the exponent
+	unbiased := e.NewOr(e.NewOr(magnitude, nan), e.NewAnd(upper, I32(0x8000*both)))
+	return e.backend.Pairs(elem.F16)(ir.Mul, unbiased, pairOf(elem.F16, [2]float64{256, 256}))
 }
 
 type pairKey struct {

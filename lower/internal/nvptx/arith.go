@@ -5,6 +5,7 @@ import (
 
 	"tilec/ir"
 	"tilec/ir/elem"
+	"tilec/ir/simt"
 	"tilec/lower/internal/emit"
 )
 
@@ -51,8 +52,22 @@ func (b *backend) Widen(from elem.Type, word emit.Value, index int) emit.Value {
 	if from != elem.F8E4M3 || !b.converts(from) {
 		return nil
 	}
-	pair := b.apply("cvt.rn.f16x2.e4m3x2", types.I32, b.NewTrunc(b.Field(word, index/2*16, 16), types.I16))
+	pair := b.halves(b.Field(word, index/2*16, 16))
 	return b.NewFPExt(b.NewExtractElement(b.Cast(pair, emit.Vector(2, types.Half)), emit.I32(index%2)), types.Float)
+}
+
+// WidenPair implements emit.Backend.
+func (b *backend) WidenPair(pair []*simt.Value) emit.Value {
+	if !b.Target.ConvertsF8 {
+		return nil
+	}
+	low, i := b.Locate(pair[0])
+	high, j := b.Locate(pair[1])
+	return b.halves(b.Permute(low, high, [4]int{i, 4 + j}))
+}
+
+func (b *backend) halves(bytes emit.Value) emit.Value {
+	return b.apply("cvt.rn.f16x2.e4m3x2", types.I32, b.NewTrunc(bytes, types.I16))
 }
 
 // Pairs implements emit.Backend. It uses fma, which alone every target has for bf16.

@@ -95,7 +95,7 @@ func (b *backend) sharedAccess(op *simt.Value) {
 	case simt.SharedLoad:
 		b.defineLoaded(op, p.do("ld.shared.%s %s, %s;", accessType(op.Type), p.loaded(op.Type), p.at(op.Args[0])))
 	case simt.MatrixLoad:
-		b.DefineWords(op, p.do("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 %s, %s;", p.loaded(op.Type), p.at(op.Args[0])))
+		b.DefineWords(op, p.do("ldmatrix.sync.aligned.m8n8.x4%s.shared.b16 %s, %s;", []string{"", ".trans"}[op.Imm], p.loaded(op.Type), p.at(op.Args[0])))
 	case simt.SharedStore:
 		p.do("st.shared.%s %s, %s;", accessType(op.Args[1].Type), p.at(op.Args[0]), p.stored(op.Args[1]))
 	default:

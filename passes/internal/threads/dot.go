@@ -5,6 +5,7 @@ import (
 	"tilec/ir/elem"
 	"tilec/ir/simt"
 	"tilec/ir/target"
+	"tilec/passes/internal/plan"
 )
 
 // fragments lists, for each repeat along the rows and then the columns, the elements of one instruction's result.
@@ -161,10 +162,16 @@ func (p *product) byFragment() {
 	if p.throughout = p.Rows; rowsOuter {
 		p.throughout = p.Cols
 	}
+	waiting := 0
 	for run := range p.runs() {
 		p.visit(rowsOuter, func(pairs [][2]int) {
 			for _, at := range pairs {
 				p.promote(at[0], at[1], run, p.runSum(at[0], at[1], run))
+			}
+			// Or the assembler would put off the additions, and spill.
+			if waiting += len(pairs) * len(p.elements[0][0]); !p.Target.KeepsOrder && waiting >= plan.PartialSums/2 {
+				waiting = 0
+				p.Do(simt.OrderFence, 0)
 			}
 		})
 	}

@@ -5,16 +5,93 @@ import (
 
 	"tilec/ir"
 	"tilec/ir/simt"
+	"tilec/passes/internal/edit"
 )
 
-// takeMatrices reads an operand across its buffer's grain as transposed 8×8 matrices of
-// 16 bits, four at a time. It reports whether the target and the layout allow that.
+// takeMatrices reads an operand as 8×8 matrices of 16 bits, four at a time. It reports
+// whether the target and the layout allow that.
 func (d *distributor) takeMatrices(op *ir.Op, t *tile) bool {
 	buffer := op.Buffer
-	if !d.Target.MovesMatrices || len(buffer.Axes) != 2 || buffer.Type.Bits() != 16 && buffer.Type.Bits() != 8 || buffer.Pitch() < 16 ||
+	if !d.Target.MovesMatrices || len(buffer.Axes) != 2 || buffer.Type.Bits() < 8 || buffer.Type.Bits() > 32 || buffer.Pitch() < 16 ||
 		buffer.Swizzle.From != 0 && buffer.Swizzle.To < 4 {
 		return false
 	}
+	return d.takeAlong(op, t) || buffer.Type.Bits() < 32 && d.takeAcross(op, t)
+}
+
+// matrixWalk covers a tile with sets of four matrices. Side 0 is the buffer's contiguous axis.
+type matrixWalk struct {
+	rest  [2]ir.Digits // what is left to registers and waves, and which row each lane names
+	steps [][2]int     // from the first matrix of a set to the second, and to the third
+}
+
+// step hands a register digit's lowest bit to the lanes that name the next matrices, if its weight is at least from.
+func (w *matrixWalk) step(side, from int) {
+	i := slices.IndexFunc(w.rest[side], func(d ir.Digit) bool { return !d.Thread && d.Size%2 == 0 && d.Weight >= from })
+	if i < 0 || len(w.steps) == 2 {
+		return
+	}
+	var step [2]int
+	step[side] = w.rest[side][i].Weight
+	_, w.rest[side][i] = w.rest[side][i].Split(2)
+	w.rest[side], w.steps = append(w.rest[side], ir.Lanes(8<<len(w.steps), 2, step[side])), append(w.steps, step)
+}
+
+// loadMatrices reads all the sets, given where each element of a lane's word lies in its matrix.
+func (d *distributor) loadMatrices(op *ir.Op, t *tile, w matrixWalk, transposed int64, within func(i int) [2]int) bool {
+	if len(w.steps) < 2 {
+		return false
+	}
+	axes, word := op.Buffer.Axes, 32/op.Buffer.Type.Bits()
+	var groups [][]int
+	for _, row := range w.rest[1].Offsets() {
+		for _, col := range w.rest[0].Offsets() {
+			group := make([]int, 4*word)
+			for i := range group {
+				for side, start := range []int{col, row} {
+					group[i] += t.step(axes[side], start+within(i%word)[side]+i/word%2*w.steps[0][side]+i/word/2*w.steps[1][side])
+				}
+			}
+			groups = append(groups, group)
+		}
+	}
+	threads := ir.Layout{{Axis: axes[0], Digits: w.rest[0]}, {Axis: axes[1], Digits: w.rest[1]}}
+	for _, access := range d.accessesOf(op.Buffer, t.frame, threads, groups) {
+		at := d.sharedOffset(op.Buffer, d.slotOffset(op), threads, access)
+		t.unpack(d.Builder, access.elements, d.Emit(simt.MatrixLoad, simt.Type{Elem: op.Type, Lanes: 4 * word}, transposed, at))
+	}
+	return true
+}
+
+// takeAlong serves a layout in which each quad of lanes holds 16 bytes of a row.
+func (d *distributor) takeAlong(op *ir.Op, t *tile) bool {
+	word := 32 / op.Buffer.Type.Bits()
+	within, beyond := op.Layout.Along(op.Buffer.Axes[0]).Cut(4 * word)
+	if !slices.Equal(within.Canonical(), ir.Digits{{Size: word, Weight: 1}, ir.Lanes(1, 4, word)}.Canonical()) {
+		return false
+	}
+	w, rows, above := matrixWalk{rest: [2]ir.Digits{beyond}}, 1, 0
+	for _, digit := range op.Layout.Along(op.Buffer.Axes[1]) {
+		if digit.Thread && digit.Place < 32 {
+			var low ir.Digit
+			low, digit = digit.Split(min(digit.Size, 32/digit.Place))
+			w.rest[1], rows, above = append(w.rest[1], ir.Lanes(low.Place/4, low.Size, low.Weight)), rows*low.Size, digit.Weight
+		}
+		w.rest[1] = append(w.rest[1], digit)
+	}
+	// The words come in the order that the instruction takes them: only its A has two rows.
+	if slices.ContainsFunc(edit.Find(d.Code.Body, ir.Dot), func(dot *ir.Op) bool { return dot.Args[0] == op }) {
+		w.step(1, above)
+	}
+	for _, side := range []int{0, 1, 0} {
+		w.step(side, 0)
+	}
+	return rows == 8 && d.loadMatrices(op, t, w, 0, func(i int) [2]int { return [2]int{i, 0} })
+}
+
+// takeAcross serves a layout that lies across the buffer's grain, by transposing.
+func (d *distributor) takeAcross(op *ir.Op, t *tile) bool {
+	buffer := op.Buffer
 	// A lane gets two rows of one unit; the lanes of a quad get successive pairs of rows.
 	unit, inner, outer := 16/buffer.Type.Bits(), op.Layout.Along(buffer.Axes[0]), op.Layout.Along(buffer.Axes[1])
 	run := outer.Contiguous()
@@ -25,40 +102,11 @@ func (d *distributor) takeMatrices(op *ir.Op, t *tile) bool {
 	if !slices.Equal(within.Canonical(), ir.Digits{{Size: unit, Weight: 1}, ir.Lanes(4, 8, unit)}.Canonical()) {
 		return false
 	}
-	// Each lane names one row of one matrix; the matrices are the next four places in registers.
-	rest := [2]ir.Digits{beyond, slices.Concat(ir.Digits{{Size: run / 2, Weight: 2}}, outer[2:])}
-	var steps [2][2]int
-	found := 0
-	for _, side := range []int{1, 0} {
-		for i := 0; i < len(rest[side]) && found < 2; i++ {
-			if digit := rest[side][i]; !digit.Thread && digit.Size%2 == 0 {
-				_, rest[side][i] = digit.Split(2)
-				rest[side], steps[found][side] = append(rest[side], ir.Lanes(8<<found, 2, digit.Weight)), digit.Weight
-				found, i = found+1, i-1
-			}
-		}
+	w := matrixWalk{rest: [2]ir.Digits{beyond, slices.Concat(ir.Digits{{Size: run / 2, Weight: 2}, ir.Lanes(1, 2, 1), ir.Lanes(2, 4, run)}, outer[2:])}}
+	for _, side := range []int{1, 1, 0, 0} {
+		w.step(side, 0)
 	}
-	if found < 2 {
-		return false
-	}
-	var groups [][]int
-	for _, row := range rest[1].Offsets() {
-		for _, col := range rest[0].Offsets() {
-			group := make([]int, 8*unit)
-			for i := range group {
-				first, second := i/(2*unit)%2, i/(4*unit)
-				group[i] = t.step(buffer.Axes[0], col+i%unit+first*steps[0][0]+second*steps[1][0]) +
-					t.step(buffer.Axes[1], row+i/unit%2+first*steps[0][1]+second*steps[1][1])
-			}
-			groups = append(groups, group)
-		}
-	}
-	threads := ir.Layout{{Axis: buffer.Axes[0], Digits: rest[0]}, {Axis: buffer.Axes[1], Digits: append(rest[1], ir.Lanes(1, 2, 1), ir.Lanes(2, 4, run))}}
-	for _, access := range d.accessesOf(buffer, t.frame, threads, groups) {
-		at := d.sharedOffset(buffer, d.slotOffset(op), threads, access)
-		t.unpack(d.Builder, access.elements, d.Emit(simt.MatrixLoad, simt.Type{Elem: op.Type, Lanes: len(access.elements)}, 0, at))
-	}
-	return true
+	return d.loadMatrices(op, t, w, 1, func(i int) [2]int { return [2]int{i % unit, i / unit} })
 }
 
 // putMatrices stores a product's 16-bit results as 8×8 matrices, four at a time, which

@@ -31,7 +31,7 @@ func sinkReads(block *simt.Block) {
 			need(op.Args[0])
 			pending = append(pending, op)
 			continue
-		case op.Code == simt.Matrix || !op.Placed:
+		case op.Code == simt.Matrix || op.Code == simt.OrderFence || !op.Placed:
 			for _, arg := range op.Args {
 				need(arg)
 			}
