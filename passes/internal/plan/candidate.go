@@ -256,6 +256,9 @@ func (s *search) spread(c *candidate, f *fit, m *ir.MMA) *misfit {
 		m = target.Paired(m)
 	}
 	reorders := !m.ReadsShared && m.ScaleRun == 0 && !f.sides[0].settled && !f.sides[1].settled // k, within a run
+	if s.Target.MovesMatrices && m.K > 1 && s.routeOf(f.sides[0], m, 0, c.specialized) == staged && s.routeOf(f.sides[1], m, 1, c.specialized) == staged {
+		reorders = false // whole matrices arrive in the instruction's own order
+	}
 	if reorders && len(m.A.Cols) == 3 {
 		m = target.Gathered(m)
 	}
@@ -308,12 +311,13 @@ func contiguous(digits ir.Digits) int {
 }
 
 // freeSpread repeats an instruction along a free axis. Along the result's contiguous
-// axis, neighbouring repeats interleave, so that a thread stores wide vectors.
+// axis, neighbouring repeats interleave, so that a thread stores wide vectors. A packed
+// operand allows that only if four lanes still load neighbouring rows.
 func (s *search) freeSpread(c *candidate, f *fit, side int, spread ir.Spread) ir.Spread {
 	o := f.sides[side]
 	repeats := s.tile(c, o.free) / spread.Extent / spread.Units
 	spread.Near = 1
-	if s.store != nil && edit.Contiguous(s.store) == o.free && !f.MMA.ReadsShared && !o.packed {
+	if s.store != nil && edit.Contiguous(s.store) == o.free && !f.MMA.ReadsShared && (!o.packed || spread.Low >= 4) {
 		spread.Near = gcd(repeats, max(1, 8*widestAccess/(spread.Low*s.store.Arg.Type.Bits())))
 	}
 	spread.Far = repeats / spread.Near

@@ -212,7 +212,11 @@ func (s *search) timeOf(c *candidate, t trip, tiles float64, trips int, store fl
 	if c.specialized {
 		inFlight, stall = c.buffers-1, barrierLatency/crowd/crowd
 	}
-	step := float64(together)*t.busy(rates.Overlap)/min(crowd, 1) + stall
+	overlap := rates.Overlap
+	if crowd < 2 && !c.specialized {
+		overlap *= 0.8
+	}
+	step := float64(together)*t.busy(overlap)/min(crowd, 1) + stall
 	if c.fits[0].MMA.ReadsShared { // a wave group multiplies or computes, never both at once
 		step = max(step, (t.matrix+2*t.vector)/crowd+barrierLatency)
 	}
@@ -227,7 +231,9 @@ func (s *search) timeOf(c *candidate, t trip, tiles float64, trips int, store fl
 		overhead += 2 * memoryLatency
 	}
 	compute := float64(cdiv(each, together))*(float64(trips)*step+overhead) + memoryLatency
-	memory := s.footprint / rates.MemoryBytes
+	// A few units cannot draw all the bandwidth, and the last tile is stored after all is read.
+	busy := min(1, tiles/float64(each*rates.Units))
+	memory := s.footprint/(rates.MemoryBytes*math.Cbrt(busy)) + store
 	e := estimate{cycles: max(compute, memory) + 0.1*min(compute, memory), bound: t.longest(), tiles: int(tiles), trips: trips}
 	switch {
 	case memory > compute:

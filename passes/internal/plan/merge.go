@@ -83,8 +83,10 @@ func (s *stepper) merge(outer, inner *ir.Op) bool {
 		return false
 	}
 	s.dropOuter(outer, inner.Axis, dims, extent)
-	for arg, dim := range dims {
-		s.mergeDimensions(arg, dim, extent)
+	for _, arg := range s.Kernel.Args {
+		if dim, reached := dims[arg]; reached {
+			s.mergeDimensions(arg, dim, extent)
+		}
 	}
 	return true
 }

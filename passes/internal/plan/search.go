@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"tilec/internal/diag"
@@ -135,13 +136,13 @@ func (s *search) tileOptions(which int) []int {
 	if s.request.Fallback {
 		options = options[:3]
 	} else if s.exploring {
-		options = []int{16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}
+		options = []int{8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}
 	}
 	// No more than one size that covers the whole axis, unless warps need it.
 	if covering := slices.IndexFunc(options, func(tile int) bool { return tile >= max(s.lengths[axis], 64) }); covering >= 0 && s.wanted.Warps == nil {
 		options = options[:covering+1]
 	}
-	for _, warps := range s.wanted.Warps {
+	for _, warps := range slices.Sorted(maps.Values(s.wanted.Warps)) {
 		if odd := warps / (warps & -warps); odd > 1 {
 			options = append(options, 16*odd, 32*odd, 64*odd)
 		}

@@ -143,8 +143,12 @@ func (s *stepper) checkTileSizes() error {
 		return diag.Errorf(s.at("warps"), "these warps have %d threads; a workgroup has at most 1024", s.Threads)
 	}
 	if size, op := s.largestTile(nil); size > mostPerThread*s.Threads {
-		return diag.Errorf(op.Span, "this tile has %d elements; %d threads hold at most %d", size, s.Threads, mostPerThread*s.Threads).
-			Helpf("use a smaller block or step, or a for loop in place of a whole axis")
+		return tooLarge(op.Span, size, s.Threads)
 	}
 	return nil
+}
+
+func tooLarge(at diag.Span, elements, threads int) *diag.Diagnostic {
+	return diag.Errorf(at, "this tile has %d elements; %d threads hold at most %d", elements, threads, mostPerThread*threads).
+		Helpf("use a smaller block or step, more warps, or a for loop in place of a whole axis")
 }

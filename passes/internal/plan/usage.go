@@ -111,8 +111,11 @@ func (s *search) measure(c *candidate) *misfit {
 	if refused := s.chooseDepths(c); refused != nil {
 		return refused
 	}
-	held := s.heldRegisters(c)
-	if c.registers = held + s.operandRegisters(c) + spareRegisters; !s.Target.BufferAccess {
+	held, operands := s.heldRegisters(c), s.operandRegisters(c)
+	if !c.specialized { // how many of these live at once is the less sure the more there are
+		operands += max(0, operands-held) / 5
+	}
+	if c.registers = held + operands + spareRegisters; !s.Target.BufferAccess {
 		c.registers += 4 * spareRegisters // for what scalar registers would hold
 	}
 	if most := min(s.Target.UnitRegisters/c.threads, 2*s.Target.Registers); held > most {
@@ -120,6 +123,9 @@ func (s *search) measure(c *candidate) *misfit {
 			return diag.Errorf(s.at("block", "warps"), "this schedule keeps %d registers of sums in each thread; %s has %d", held, s.Target.Name, most).
 				Helpf("use a smaller block or more warps")
 		}}
+	}
+	if most := max(c.tiles[0], c.tiles[1]) * c.tiles[2]; most > mostPerThread*c.threads {
+		return &misfit{3, func() *diag.Diagnostic { return tooLarge(s.at("block", "warps"), most, c.threads) }}
 	}
 	c.resident = 1
 	if !c.specialized {
@@ -160,7 +166,15 @@ func isPlain(o *operand, t elem.Type) bool {
 
 func (s *search) arePlain(c *candidate) bool {
 	return !slices.ContainsFunc(c.stages, func(st stage) bool { return !isPlain(st.of, st.typ) }) &&
-		!slices.ContainsFunc(c.fits, func(f fit) bool { return slices.Contains(f.routes[:], direct) })
+		!slices.ContainsFunc(c.fits, func(f fit) bool { return slices.Contains(f.routes[:], direct) || s.fetchesBadly(&f) })
+}
+
+// fetchesBadly reports whether a wave's fetches would slow a product. Lanes that read only even
+// rows share half the banks, and no swizzle can move a fetch to another row. Scales that lanes
+// load share the fetches' counter, so a trip would wait for its own.
+func (s *search) fetchesBadly(f *fit) bool {
+	skips := func(spread ir.Spread) bool { return spread.Low == 1 && spread.Near%2 == 0 }
+	return s.Target.Fetches == target.ByWave && (skips(f.M) || skips(f.N) || f.Promote)
 }
 
 // isFetched reports whether a staged operand bypasses the registers.
@@ -341,7 +355,9 @@ func (s *search) loadsOf(c *candidate, o *operand, threads int) (loads, register
 	for _, load := range o.loads {
 		each := gcd(load.Arg.Storage.Align, elements)
 		loads += elements / each
-		registers += elements / each * cdiv(each*load.Type.Bits(), 32)
+		if registers += elements / each * cdiv(each*load.Type.Bits(), 32); s.request.Fallback { // each has its own address and mask, which scalar registers are too few for
+			registers += 12 * elements / each
+		}
 	}
 	return loads, registers
 }
@@ -371,7 +387,7 @@ func (s *search) operandRegisters(c *candidate) int {
 		if f.Promote && i == 0 {
 			rows, cols := f.perThread()
 			partial := registersIn(f.MMA.D.Rows) * registersIn(f.MMA.D.Cols)
-			if !f.MMA.ReadsShared {
+			if s.Target.KeepsOrder {
 				partial *= 4
 			} else {
 				partial = max(partial, min(PartialSums, rows*cols*f.runs()))
@@ -387,7 +403,9 @@ func (s *search) operandRegisters(c *candidate) int {
 			fragments := s.fragmentRegisters(f, side)
 			switch {
 			case f.routes[side] == staged && s.isFetched(c, f, side):
-				total += 2 * loads
+				if total += 2 * loads; !s.Target.BufferAccess {
+					total += loads
+				}
 			case f.routes[side] == staged && o.streams:
 				if total += registers*sets + loads; !s.Target.BufferAccess { // addresses have 64 bits, and masks are apart
 					total += 2 * loads
@@ -402,7 +420,7 @@ func (s *search) operandRegisters(c *candidate) int {
 			}
 			early := 0 // that are read before their time, to free the one buffer
 			if c.buffers == 1 {
-				early = fragments / 2
+				early = fragments * 5 / 8
 			}
 			switch {
 			case !f.inRegisters(side):
@@ -410,7 +428,7 @@ func (s *search) operandRegisters(c *candidate) int {
 				total += max(early, fragments/f.K.Far*5/4) // it streams through k
 			case f.routes[side] == staged && !f.MMA.ReadsShared && f.Promote && (side == 0) == (f.M.Repeats() >= f.N.Repeats()):
 				each := fragments / []ir.Spread{f.M, f.N}[side].Repeats() / f.K.Repeats()
-				total += max(early*3/4, min(fragments, max(24, 5*each))) // it streams past the other
+				total += max(early*3/5, min(fragments, max(24, 5*each))) // it streams past the other
 			case f.routes[side] == staged && !f.Promote: // the next trip's first reads come before this one ends
 				total += fragments * 5 / 4
 			default:

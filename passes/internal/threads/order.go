@@ -99,6 +99,7 @@ func interleave(loop *simt.Value, depth int) (before []*simt.Value) {
 	if trips == nil {
 		return nil
 	}
+	t.timeVectors()
 	// In a very short trip, writes would come before the barrier that moves.
 	rotates := trips[0].end >= 4 && !slices.ContainsFunc(trips[0].reads, func(read *simt.Value) bool { return read.Args[0].Depth > depth })
 	for i, trip := range trips {
@@ -111,7 +112,6 @@ func interleave(loop *simt.Value, depth int) (before []*simt.Value) {
 		}
 		t.timeShared(trip, head, nextHead)
 	}
-	t.timeVectors()
 	t.timeLoads()
 	for i, op := range t.ops {
 		if !rotates || t.times[op] >= 0 || !slices.Contains([]ir.Code{simt.SharedLoad, simt.Barrier, simt.FetchWait}, op.Code) {
@@ -254,6 +254,39 @@ func (t *timetable) timeShared(trip *trip, head, nextHead float64) {
 	for i, write := range trip.writes {
 		t.times[write] = writesStart + (nextHead-settle-writesStart)*(float64(i)+0.1)/float64(len(trip.writes))
 	}
+	t.timeConversions(trip)
+}
+
+// timeConversions computes what a trip writes a word at a time, ahead of the writes.
+func (t *timetable) timeConversions(trip *trip) {
+	latest := t.total
+	for _, write := range slices.Backward(trip.writes) {
+		words := inWords(write)
+		for _, word := range slices.Backward(words) {
+			latest = min(latest-1, t.times[write]-0.01)
+			t.ops, t.listed[word], t.times[word], t.needs[word] = append(t.ops, word), true, max(latest, trip.start), t.needs[write]
+		}
+		t.needs[write] = slices.Concat(t.needs[write], words)
+	}
+}
+
+// inWords makes a value of each word of narrow elements that a write converts.
+func inWords(write *simt.Value) (words []*simt.Value) {
+	vector := *write.Args[1]
+	each := 32 / vector.Type.Elem.Bits()
+	if vector.Code != simt.Pack || each < 2 || vector.Type.Lanes%each != 0 || vector.Args[0].Code != ir.Convert {
+		return nil
+	}
+	var elements []*simt.Value
+	for part := range slices.Chunk(vector.Args, each) {
+		word := &simt.Value{Code: simt.Pack, Type: simt.Type{Elem: vector.Type.Elem, Lanes: each}, Args: part, Depth: vector.Depth}
+		for i := range part {
+			elements = append(elements, &simt.Value{Code: simt.Extract, Type: part[i].Type, Args: []*simt.Value{word}, Imm: int64(i), Depth: vector.Depth})
+		}
+		words = append(words, word)
+	}
+	vector.Args, write.Args[1] = elements, &vector
+	return words
 }
 
 // inPairs issues each two accesses together, at the time of the first (0) or second, and in

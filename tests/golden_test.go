@@ -1,0 +1,90 @@
+package tests
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tilec"
+	"tilec/internal/testenv"
+	"tilec/stdlib"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+// smallest returns the sizes and keys of the shortest code that still uses a target's own instructions.
+func smallest(kernel, target string) (map[string]int, string) {
+	switch kernel {
+	case "convert":
+		return map[string]int{"N": 4096}, "block=n:256 warps=n:1"
+	case "quantize":
+		return map[string]int{"M": 64, "K": 256}, "block=m:2,g:1 warps=m:1"
+	case "transpose":
+		return map[string]int{"N": 1, "C": 16, "D": 1, "H": 1, "W": 16}, "block=n:1,c:16,w:16 warps=c:1"
+	}
+	sizes, keys := map[string]int{"M": 64, "N": 64, "K": 256}, "split.k=1 prefetch=1 buffers=1 block=m:16,n:16,k:32 warps=m:1,n:1"
+	switch target {
+	case "sm_90a":
+		keys = "split.k=1 buffers=2 block=m:64,n:16,k:64 warps=m:4,n:1 transpose_c=false scheduler=specialized"
+		if kernel == "gemm_w4" {
+			keys = "split.k=1 buffers=2 block=m:16,n:64,k:64 warps=m:1,n:4 transpose_c=true scheduler=specialized"
+		}
+	case "gfx950":
+		keys = strings.Replace(keys, "k:32", "k:128", 1)
+	}
+	if kernel == "moe_gemm" {
+		return map[string]int{"R": 64, "G": 2, "N": 64, "K": 256}, keys + " pad=m"
+	}
+	return sizes, keys + " pad=()"
+}
+
+func TestGoldenIR(t *testing.T) {
+	t.Parallel()
+	for _, kernel := range stdlib.Names() {
+		t.Run(kernel, func(t *testing.T) {
+			got := &txtar.Archive{}
+			for _, target := range tilec.Targets() {
+				sizes, keys := smallest(kernel, target)
+				k, err := tilec.Load(kernel, tilec.Options{Set: settings(keys)})
+				require.NoError(t, err)
+				for _, form := range []string{"tir", "ll"} {
+					text, err := k.Emit(t.Context(), form, tilec.BuildOptions{Target: target, Sizes: sizes})
+					require.NoError(t, err, target)
+					got.Files = append(got.Files, txtar.File{Name: target + "." + form, Data: text})
+				}
+			}
+			path := filepath.Join(testenv.Root(t), "tests", "golden", kernel+".txtar")
+			if *update {
+				require.NoError(t, os.WriteFile(path, txtar.Format(got), 0o666))
+			}
+			want, err := txtar.ParseFile(path)
+			require.NoError(t, err)
+			require.Len(t, want.Files, len(got.Files))
+			for i, file := range txtar.Parse(txtar.Format(got)).Files {
+				assert.Equal(t, string(want.Files[i].Data), string(file.Data), "%s differs; if it should, run go test ./tests -run Golden -update", file.Name)
+			}
+		})
+	}
+}
+
+// Or the cache would miss, and two builds of one source would differ.
+func TestTheSameSourceGivesTheSameCode(t *testing.T) {
+	t.Parallel()
+	r := rig{T: t}
+	for _, kernel := range stdlib.Names() {
+		for _, target := range []string{"gfx942", "sm_90a"} {
+			sizes, _ := smallest(kernel, target)
+			texts := map[string]bool{}
+			for range 8 {
+				texts[string(ok(r.load(kernel, "").Emit(t.Context(), "ll", tilec.BuildOptions{Target: target, Sizes: sizes}))(r))] = true
+			}
+			assert.Equal(t, 1, len(texts), "%s for %s", kernel, target)
+		}
+	}
+}
