@@ -141,7 +141,11 @@ func (a *author) store(axes []string, types, value string) string {
 	name, typ, list := fmt.Sprintf("y%d", len(a.outputs)), a.oneOf(types), strings.Join(a.shuffled(axes), ", ")
 	a.outputs = append(a.outputs, name+": "+typ+"["+strings.ToUpper(list)+"]")
 	if a.oneIn(8) {
-		list += a.oneOf("+1 -2")
+		shifts := "+1 -2"
+		if slices.Contains([]string{"i4", "u4", "f4e2m1"}, typ) {
+			shifts = "+2 -2" // a store of 4-bit elements must begin on a byte
+		}
+		list += a.oneOf(shifts)
 	}
 	if (typ == "f32" || typ == "i32") && a.oneIn(4) {
 		return fmt.Sprintf("atomic %s[%s%s] += %s(%s)", name, list, a.oneOf("/4 %3 +0"), typ, value)
