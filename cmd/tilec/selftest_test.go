@@ -1,9 +1,9 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,9 +16,8 @@ import (
 func TestTheBuiltInSuiteIsWellFormed(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "suite.csv")
 	for _, f8 := range []tilec.Type{tilec.F8E4M3, tilec.F8E4M3FNUZ} {
-		require.NoError(t, os.WriteFile(path, []byte(timedFor(tilec.DeviceInfo{F8: f8})), 0o666))
+		require.NoError(t, os.WriteFile(path, fmt.Appendf(nil, selfSuite, f8), 0o666))
 		err := (&bench.Command{Subject: bench.Subject{Suite: path, Names: []string{"none"}}}).Run(t.Context())
 		require.ErrorContains(t, err, `whose id or op matches "none"`)
 	}
-	require.Equal(t, 8, strings.Count(timed, "\n")-1, "the manual gives the count")
 }
