@@ -14,9 +14,6 @@ import (
 // maxAlternatives bounds the combinations that one schedule lists.
 const maxAlternatives = 100_000
 
-// targetNames are the targets that a schedule may name.
-var targetNames = []string{"gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_80", "sm_89", "sm_90a"}
-
 // Schedule is a declared schedule, with the kernel's parameters fixed.
 type Schedule struct {
 	Name     string
@@ -106,8 +103,8 @@ func (t *translator) scheduleHead(decl *syntax.Schedule) *Schedule {
 	s := &Schedule{Name: decl.Name.Text, Span: t.span(decl.Name.Tokens), When: formula.Int(1)}
 	s.spans = map[string]diag.Span{"": s.Span}
 	for _, name := range decl.Targets {
-		if !slices.Contains(targetNames, name.Text) && !slices.Contains(target.Names(), name.Text) {
-			t.failf(name.Tokens, "there is no target %s", name.Text).Help = suggest(name.Text, "the targets are", targetNames)
+		if !slices.Contains(target.Names(), name.Text) {
+			t.failf(name.Tokens, "there is no target %s", name.Text).Help = suggest(name.Text, "the targets are", target.Names())
 		}
 		s.Targets = append(s.Targets, name.Text)
 	}

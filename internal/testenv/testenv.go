@@ -3,9 +3,15 @@
 package testenv
 
 import (
+	"bytes"
+	"compress/gzip"
+	"encoding/csv"
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"tilec/ir/target"
 	"tilec/lower/toolchain"
@@ -42,6 +48,22 @@ func Shared(t testing.TB, elements ...string) string {
 	}
 	missing(t, "this test needs "+filepath.Join("../shared", filepath.Join(elements...)))
 	return ""
+}
+
+// Table returns the rows of a CSV file in the reference material, less its header.
+func Table(t testing.TB, elements ...string) [][]string {
+	t.Helper()
+	path := Shared(t, elements...)
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	var text io.Reader = bytes.NewReader(data)
+	if filepath.Ext(path) == ".gz" {
+		text, err = gzip.NewReader(text)
+		require.NoError(t, err)
+	}
+	rows, err := csv.NewReader(text).ReadAll()
+	require.NoError(t, err)
+	return rows[1:]
 }
 
 // LLVM returns the toolchain for a target, by default gfx942.

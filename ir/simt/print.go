@@ -17,7 +17,7 @@ func (t Type) String() string {
 // String lists the function for reading, with each floating value before its first use.
 func (f *Func) String() string {
 	p := &printer{names: map[*Value]int{}}
-	fmt.Fprintf(p, "func %s threads=%d shared=%d\n", f.Symbol, f.Threads, f.SharedBytes)
+	fmt.Fprintf(&p.Builder, "func %s threads=%d shared=%d\n", f.Symbol, f.Threads, f.SharedBytes)
 	p.block(f.Body, "  ")
 	return p.String()
 }
@@ -44,11 +44,11 @@ func (p *printer) line(v *Value, args []*Value, indent string) {
 	}
 	p.WriteString(indent)
 	if p.names[v] = len(p.names); v.Type.Lanes > 0 {
-		fmt.Fprintf(p, "%%%d: %s = ", p.names[v], v.Type)
+		fmt.Fprintf(&p.Builder, "%%%d: %s = ", p.names[v], v.Type)
 	}
-	fmt.Fprintf(p, "%s(%s)", v.Code, strings.Join(operands, ", "))
+	fmt.Fprintf(&p.Builder, "%s(%s)", v.Code, strings.Join(operands, ", "))
 	if v.Imm != 0 {
-		fmt.Fprintf(p, " %d", v.Imm)
+		fmt.Fprintf(&p.Builder, " %d", v.Imm)
 	}
 	p.WriteString("\n")
 }
@@ -67,7 +67,7 @@ func (p *printer) block(b *Block, indent string) {
 		}
 		for _, carried := range op.Carried {
 			next := p.operand(carried.Args[1], indent+"  ")
-			fmt.Fprintf(p, "%s  %%%d <- %s\n", indent, p.names[carried], next)
+			fmt.Fprintf(&p.Builder, "%s  %%%d <- %s\n", indent, p.names[carried], next)
 		}
 		if op.Else != nil {
 			p.WriteString(indent + "else\n")

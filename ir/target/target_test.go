@@ -1,10 +1,6 @@
 package target_test
 
 import (
-	"compress/gzip"
-	"encoding/csv"
-	"io"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,20 +13,6 @@ import (
 	"tilec/ir/elem"
 	"tilec/ir/target"
 )
-
-func readTable(t *testing.T, name string) [][]string {
-	file, err := os.Open(testenv.Shared(t, "amd", name))
-	require.NoError(t, err)
-	defer func() { require.NoError(t, file.Close()) }()
-	var text io.Reader = file
-	if strings.HasSuffix(name, ".gz") {
-		text, err = gzip.NewReader(file)
-		require.NoError(t, err)
-	}
-	rows, err := csv.NewReader(text).ReadAll()
-	require.NoError(t, err)
-	return rows[1:]
-}
 
 func number(text string) int {
 	n, _ := strconv.Atoi(text)
@@ -79,7 +61,7 @@ func placesOf(o ir.Operand, lanes int, transposed bool) map[place]bool {
 
 func TestLayoutsAreAMDs(t *testing.T) {
 	published := map[string]map[place]bool{}
-	for _, row := range readTable(t, "mfma_layouts.csv.gz") {
+	for _, row := range testenv.Table(t, "amd", "mfma_layouts.csv.gz") {
 		key := row[0] + " " + row[1] + " " + row[2]
 		if published[key] == nil {
 			published[key] = map[place]bool{}
@@ -104,7 +86,7 @@ func TestLayoutsAreAMDs(t *testing.T) {
 
 func TestCyclesAreAMDs(t *testing.T) {
 	cycles := map[string]int{}
-	for _, row := range readTable(t, "mfma_rates.csv") {
+	for _, row := range testenv.Table(t, "amd", "mfma_rates.csv") {
 		cycles[row[0]+" "+row[1]] = number(row[12])
 	}
 	eachAMDInstruction(t, func(card *target.Target, m *ir.MMA) {

@@ -1,13 +1,9 @@
 package emu
 
 import (
-	"compress/gzip"
-	"encoding/csv"
 	"fmt"
-	"io"
 	"math"
 	"math/rand/v2"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -28,20 +24,6 @@ type matrixForm struct {
 	layouts      map[string][]placed
 }
 
-func readTable(t *testing.T, name string) [][]string {
-	file, err := os.Open(testenv.Shared(t, "amd", name))
-	require.NoError(t, err)
-	defer func() { require.NoError(t, file.Close()) }()
-	var text io.Reader = file
-	if strings.HasSuffix(name, ".gz") {
-		text, err = gzip.NewReader(file)
-		require.NoError(t, err)
-	}
-	rows, err := csv.NewReader(text).ReadAll()
-	require.NoError(t, err)
-	return rows[1:]
-}
-
 func matrixForms(t *testing.T) (forms []matrixForm) {
 	number := func(text string) int {
 		n, err := strconv.Atoi(text)
@@ -51,11 +33,11 @@ func matrixForms(t *testing.T) (forms []matrixForm) {
 		return n
 	}
 	layouts := map[[2]string]map[string][]placed{}
-	for _, row := range readTable(t, "mfma_rates.csv") {
+	for _, row := range testenv.Table(t, "amd", "mfma_rates.csv") {
 		form := matrixForm{row[0], row[1], [3]string(row[5:8]), [3]int{number(row[9]), number(row[10]), number(row[11])}, map[string][]placed{}}
 		forms, layouts[[2]string(row)] = append(forms, form), form.layouts
 	}
-	for _, row := range readTable(t, "mfma_layouts.csv.gz") {
+	for _, row := range testenv.Table(t, "amd", "mfma_layouts.csv.gz") {
 		layout := layouts[[2]string(row)]
 		layout[row[2]] = append(layout[row[2]], placed{number(row[3]), number(row[4]), number(row[5]), 32*number(row[6]) + number(row[7]), number(row[8])})
 	}

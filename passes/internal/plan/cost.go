@@ -226,6 +226,9 @@ func (s *search) timeOf(c *candidate, t trip, tiles float64, trips int, store fl
 	if c.specialized && len(c.fetches) < len(s.fetchable) { // consumers load the rest themselves, behind the ring
 		step = max(1.3*step, memoryLatency)
 	}
+	if !s.Target.KeepsOrder && !c.specialized && !s.isFetched(c, &c.fits[0], 1) {
+		step *= 2 // as measured: the assembler does not overlap staging through registers with the products
+	}
 	overhead := float64(together) * store
 	if !c.specialized {
 		overhead += 2 * memoryLatency

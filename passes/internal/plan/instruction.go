@@ -87,7 +87,7 @@ func (s *stepper) instructions(p *product, swapped bool) ([]*ir.MMA, error) {
 	}
 	err := diag.Errorf(s.at("mma"), "%s has no matrix instruction of this shape for %s × %s", s.Target.Name, dot.Args[0].Type, dot.Args[1].Type)
 	if run := dot.Product.Run; run > 0 {
-		err.Notef("the scale changes every %d of %s, which the instruction's k must divide", run, dot.Axis.Name)
+		err = err.Notef("the scale changes every %d of %s, which the instruction's k must divide", run, dot.Axis.Name)
 	}
 	var shapes []string
 	for _, m := range usable {
@@ -118,17 +118,17 @@ func (s *stepper) warnIfSlow(dot *ir.Op, m *ir.MMA) {
 	}
 	switch run := dot.Product.Run; {
 	case foreign(a) || foreign(b):
-		warning.Helpf("re-encode the data as %s or %s, which %s multiplies as they are", s.Target.F8, s.Target.BF8, s.Target.Name)
+		warning = warning.Helpf("re-encode the data as %s or %s, which %s multiplies as they are", s.Target.F8, s.Target.BF8, s.Target.Name)
 	case run%32 != 0:
-		warning.Helpf("the scale changes every %d of %s; groups of a multiple of 32 run at full speed", run, dot.Axis.Name)
+		warning = warning.Helpf("the scale changes every %d of %s; groups of a multiple of 32 run at full speed", run, dot.Axis.Name)
 	case a == elem.F32 && b == elem.F32:
-		warning.Helpf("cast the operands, as in bf16(x), or allow precision = tf32")
+		warning = warning.Helpf("cast the operands, as in bf16(x), or allow precision = tf32")
 	case sumType(dot) == elem.I32:
-		warning.Helpf("cast the operands with i8(x) if their values fit")
+		warning = warning.Helpf("cast the operands with i8(x) if their values fit")
 	case s.wanted.MMA != nil || s.wanted.Warps != nil && max(a.Bits(), b.Bits()) <= 8:
-		warning.Helpf("leave mma and warps to the compiler")
+		warning = warning.Helpf("leave mma and warps to the compiler")
 	default:
-		warning.Helpf("cast both operands to one 16-bit type, as in f16(x)")
+		warning = warning.Helpf("cast both operands to one 16-bit type, as in f16(x)")
 	}
 	s.warn(warning)
 }

@@ -106,7 +106,7 @@ func (d *distributor) isOwner(layout ir.Layout) *simt.Value {
 
 func (d *distributor) block(block *ir.Block) {
 	for ops := block.Ops; len(ops) > 0; {
-		d.Builder.Span = ops[0].Span
+		d.Span = ops[0].Span
 		if !d.overlapsProducts(ops[0]) {
 			d.finishProducts()
 		}

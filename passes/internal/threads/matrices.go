@@ -49,7 +49,7 @@ func (d *distributor) loadMatrices(op *ir.Op, t *tile, w matrixWalk, transposed 
 			group := make([]int, 4*word)
 			for i := range group {
 				for side, start := range []int{col, row} {
-					group[i] += t.step(axes[side], start+within(i%word)[side]+i/word%2*w.steps[0][side]+i/word/2*w.steps[1][side])
+					group[i] += t.step(axes[side], start+within(i % word)[side]+i/word%2*w.steps[0][side]+i/word/2*w.steps[1][side])
 				}
 			}
 			groups = append(groups, group)

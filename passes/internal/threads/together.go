@@ -22,7 +22,7 @@ func (d *distributor) together(ops []*ir.Op) (taken int) {
 	}
 gather:
 	for _, op := range ops {
-		d.Builder.Span = op.Span
+		d.Span = op.Span
 		switch p := op.Product; {
 		case op.Code == ir.Dot && !p.Promote && !p.MMA.ReadsShared && op.Axis == first.Axis && p.K == first.Product.K && !needsPending(op.Args[:2]):
 			earlier := pending[op.Args[2]]
@@ -45,7 +45,7 @@ gather:
 	}
 	for far := 0; len(products) > 0 && far < products[0].K.Far; far++ {
 		for _, p := range products {
-			d.Builder.Span = p.op.Span
+			d.Span = p.op.Span
 			p.sumAt(far)
 		}
 	}

@@ -1,0 +1,175 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"tilec/internal/diag"
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/target"
+	"tilec/passes/internal/edit"
+)
+
+const (
+	mostSlots = 12
+	// signalBytes is kept for a ring's barriers and for aligning buffers.
+	signalBytes = 1024
+	// FetchSlots is the fewest slots for which tiles are fetched without registers, where a target can.
+	FetchSlots = 3
+	// pieceBytes is the most that a wave group hands to the copy engine at a time.
+	pieceBytes = 8 << 10
+)
+
+func (c *candidate) slotsOf(st stage) int {
+	switch {
+	case !st.of.streams || st.of.settled:
+		return 1
+	case c.specialized && st.route == staged:
+		return 2
+	}
+	return c.buffers
+}
+
+func (c *candidate) stagedBytes() int {
+	bytes := c.outputBytes + c.exchangeBytes
+	for _, st := range c.stages {
+		bytes += st.bytes * c.slotsOf(st)
+	}
+	for _, f := range c.fetches {
+		bytes += f.buffer.SlotBytes() * c.buffers
+	}
+	if c.specialized || c.fits[0].MMA.ReadsShared {
+		bytes += signalBytes
+	}
+	if sums := 4 * c.tiles[0] * c.tiles[1] * c.warps[2]; c.warps[2] > 1 && c.specialized {
+		return bytes + sums
+	} else if c.warps[2] > 1 {
+		return max(bytes, sums)
+	}
+	return bytes
+}
+
+// fitsWith gives a candidate some buffers, and reports whether they fit.
+func (s *search) fitsWith(c *candidate, buffers int) bool {
+	c.buffers = buffers
+	c.sharedBytes = c.stagedBytes()
+	return c.sharedBytes <= s.Target.SharedBytes
+}
+
+// isPlain reports whether a staged tile is stored as it is loaded, in the widest vectors.
+func isPlain(o *operand, t elem.Type) bool {
+	load := o.value
+	return load.Code == ir.Load && load.Type == t && edit.Contiguous(load) == o.k && load.Arg.Storage.Align*t.Bits() == 8*widestAccess
+}
+
+func (s *search) arePlain(c *candidate) bool {
+	return !slices.ContainsFunc(c.stages, func(st stage) bool { return !isPlain(st.of, st.typ) }) &&
+		!slices.ContainsFunc(c.fits, func(f fit) bool { return slices.Contains(f.routes[:], direct) || s.fetchesBadly(&f) })
+}
+
+// fetchesBadly reports whether a wave's fetches would slow a product. Lanes that read only even
+// rows share half the banks, and no swizzle can move a fetch to another row. Scales that lanes
+// load share the fetches' counter, so a trip would wait for its own.
+func (s *search) fetchesBadly(f *fit) bool {
+	skips := func(spread ir.Spread) bool { return spread.Low == 1 && spread.Near%2 == 0 }
+	return s.Target.Fetches == target.ByWave && (skips(f.M) || skips(f.N) || f.Promote)
+}
+
+// isFetched reports whether a staged operand bypasses the registers.
+func (s *search) isFetched(c *candidate, f *fit, side int) bool {
+	return s.Target.Fetches != 0 && c.buffers >= FetchSlots && isPlain(f.sides[side], f.operand(side).Type)
+}
+
+// chooseDepths picks prefetch and buffers: as deep as hides the memory's latency, and fits.
+func (s *search) chooseDepths(c *candidate) *misfit {
+	c.prefetch, c.buffers = s.wanted.Prefetch, s.wanted.Buffers
+	fits := func() bool { return s.fitsWith(c, c.buffers) }
+	switch {
+	case c.specialized:
+		s.chooseRing(c, fits)
+	case c.buffers != 0, s.Target.Fetches != 0 && s.arePlain(c) && s.fitsWith(c, FetchSlots):
+	case !s.fitsWith(c, 2) || 2*c.sharedBytes > s.Target.SharedBytes: // a second copy saves a barrier, but not at the price of a second workgroup
+		c.buffers = 1
+	}
+	if c.prefetch == 0 {
+		c.prefetch = 2
+		if c.tiles[0] <= 32 && !s.request.Fallback {
+			c.prefetch = 3
+		}
+	}
+	if fits() {
+		return nil
+	}
+	return &misfit{2, func() *diag.Diagnostic { return s.explainShared(c, fits) }}
+}
+
+// piece is how much of an axis a wave group hands to the copy engine at a time.
+func (c *candidate) piece(store *ir.Op, axis *ir.Axis) int {
+	f := &c.fits[0]
+	if axis == f.Rows {
+		return f.M.Extent
+	}
+	return gcd(f.N.Extent, pieceBytes*8/f.M.Extent/store.Arg.Type.Bits())
+}
+
+// outputPieces returns what divides each wave group's number of pieces for every output,
+// and their bytes; or 0 if the copy engine cannot take them.
+func (s *search) outputPieces(c *candidate) (count, bytes int) {
+	f := &c.fits[0]
+	for _, store := range s.outputs {
+		bits, width := store.Arg.Type.Bits(), c.piece(store, f.Cols)
+		if !f.MMA.ReadsShared || c.warps[2] > 1 || c.piece(store, edit.Contiguous(store))*bits < 8*32 {
+			return 0, 0
+		}
+		count, bytes = gcd(count, f.M.Repeats()*f.N.Repeats()*f.N.Extent/width), bytes+max(f.M.Extent*width*bits/8, 1<<10)
+	}
+	return count, bytes
+}
+
+// chooseRing gives the ring all the slots that fit beside one piece of the output, and the output the rest.
+func (s *search) chooseRing(c *candidate, fits func() bool) {
+	count, bytes := s.outputPieces(c)
+	stage := func(slots int) bool {
+		c.outputSlots, c.outputBytes = slots, slots*bytes*c.threads/GroupThreads
+		return fits()
+	}
+	if c.buffers == 0 {
+		for c.buffers = mostSlots; !stage(min(count, 1)) && c.buffers > 2; c.buffers-- {
+		}
+	}
+	for slots := min(count, 4); slots > 0; slots-- {
+		if count%slots == 0 && stage(slots) {
+			return
+		}
+	}
+	stage(0)
+}
+
+func (s *search) explainShared(c *candidate, fits func() bool) *diag.Diagnostic {
+	err := diag.Errorf(s.at("block", "buffers"), "this schedule needs %d bytes of LDS; %s has %d", c.sharedBytes, s.Target.Name, s.Target.SharedBytes)
+	var parts []string
+	for _, st := range c.stages {
+		name := "a computed operand"
+		if len(st.of.loads) > 0 {
+			name = st.of.loads[0].Arg.Name
+		}
+		if len(parts) == 0 {
+			parts = append(parts, fmt.Sprintf("%s takes %d × %d bytes", name, c.slotsOf(st), st.bytes))
+		} else {
+			parts = append(parts, fmt.Sprintf("%s %d × %d", name, c.slotsOf(st), st.bytes))
+		}
+	}
+	err = err.Notef("%s", strings.Join(parts, " and "))
+	for c.buffers > 1 {
+		if c.buffers--; fits() {
+			return err.Helpf("buffers = %d fits", c.buffers)
+		}
+	}
+	shrink := ceilPower(2, cdiv(c.sharedBytes, s.Target.SharedBytes))
+	if depth := c.tiles[2] / shrink; depth%c.fits[0].MMA.K == 0 && depth > 0 && s.lead[2].Fixed == 0 {
+		return err.Helpf("%s: %d fits, with buffers = 1", s.lead[2].Name, depth)
+	}
+	return err.Helpf("use a smaller block")
+}

@@ -1,0 +1,157 @@
+package plan
+
+import (
+	"tilec/internal/diag"
+	"tilec/ir"
+	"tilec/ir/elem"
+	"tilec/ir/target"
+	"tilec/passes/internal/edit"
+)
+
+// shortRun is how far a short accumulator may sum before it is added into f32.
+const shortRun = 128
+
+// fit is one product's share of a candidate, with the instruction's operand first.
+type fit struct {
+	ir.Product
+	sides        [2]*operand
+	routes       [2]route
+	k            *ir.Axis
+	scalesItself bool
+}
+
+func (s *search) fitProduct(c *candidate, p *product) (f fit, refused *misfit) {
+	f = fit{Product: *p.op.Product, sides: p.sides, k: p.op.Axis}
+	instructions := p.instructions[0]
+	if c.swapped {
+		f.Rows, f.Cols, f.sides, instructions = f.Cols, f.Rows, [2]*operand{p.sides[1], p.sides[0]}, p.instructions[1]
+	}
+	for _, m := range instructions {
+		if f.Run, f.scalesItself = p.op.Product.Run, p.scalesItself(m) && !f.Negate; f.scalesItself {
+			f.Run = 0
+		}
+		why := s.spread(c, &f, m)
+		if why == nil {
+			scaled := len(p.op.Args) > 3 && !f.scalesItself
+			negates := f.MMA.NegatesOperand || f.MMA.Name == target.FMAName ||
+				!f.MMA.ReadsShared && f.MMA.A.Type.IsFloat() && f.MMA.A.Type.Format().Specials != elem.NegZeroIsNaN
+			f.Promote = scaled || f.MMA.D.Type != p.op.Type || f.MMA.ShortSum && !s.wanted.FastSums || f.Negate && !negates
+			return f, nil
+		}
+		if refused == nil {
+			refused = why
+		}
+	}
+	return f, refused
+}
+
+// spread covers a product's tile with an instruction.
+func (s *search) spread(c *candidate, f *fit, m *ir.MMA) *misfit {
+	together := m.Threads / s.Target.WaveSize
+	rowWarps, rowPlace := s.warpsAlong(c, f.Rows)
+	colWarps, colPlace := s.warpsAlong(c, f.Cols)
+	if rowWarps%together != 0 || together > 1 && rowPlace != s.Target.WaveSize {
+		return &misfit{0, func() *diag.Diagnostic {
+			return diag.Errorf(s.at("warps"), "%s takes %d warps together along %s, and there are %d", m.Name, together, f.Rows.Name, rowWarps)
+		}}
+	}
+	if m.ReadsShared {
+		width := s.tile(c, f.Cols) / colWarps
+		if s.wanted.MMA["n"] != 0 {
+			width = s.wanted.MMA["n"]
+		}
+		// The assembler wants an instruction to fit the registers that threads have before they trade any.
+		for most := min(256, 2*(s.evenShare(c.threads+GroupThreads)-32)); width > most && width%2 == 0 && s.wanted.MMA["n"] == 0; {
+			width /= 2
+		}
+		wide := target.Widened(m, width)
+		if wide == nil {
+			return s.indivisible(f.Cols, s.tile(c, f.Cols), colWarps, 16)
+		}
+		m = wide
+	}
+	// Bytes that lie across k are read in pairs.
+	if o := f.sides[0]; s.Target.MovesMatrices && m.K > 1 && s.routeOf(o, m, 0, c.specialized) == unpacked && o.loads[0].Type.Bits() == 8 && edit.Contiguous(o.loads[0]) == o.free {
+		m = target.Paired(m)
+	}
+	reorders := !m.ReadsShared && m.ScaleRun == 0 && !f.sides[0].settled && !f.sides[1].settled // k, within a run
+	if s.Target.MovesMatrices && m.K > 1 && s.routeOf(f.sides[0], m, 0, c.specialized) == staged && s.routeOf(f.sides[1], m, 1, c.specialized) == staged {
+		reorders = false // whole matrices arrive in the instruction's own order
+	}
+	if reorders && len(m.A.Cols) == 3 {
+		m = target.Gathered(m)
+	}
+	depthWarps, depthPlace := s.warpsAlong(c, f.k)
+	if s.tile(c, f.k)%(depthWarps*m.K) != 0 {
+		return s.indivisible(f.k, s.tile(c, f.k), depthWarps, m.K)
+	}
+	depth := s.tile(c, f.k) / depthWarps
+	run := gcd(f.Run, depth)
+	if m.ShortSum && !s.wanted.FastSums && run > shortRun {
+		run = gcd(run, shortRun)
+	}
+	switch rows, cols := s.tile(c, f.Rows), s.tile(c, f.Cols); {
+	case rows%(m.M*rowWarps/together) != 0:
+		return s.indivisible(f.Rows, rows, rowWarps, m.M/together)
+	case cols%(m.N*colWarps) != 0:
+		return s.indivisible(f.Cols, cols, colWarps, m.N)
+	case run%m.K != 0:
+		return s.indivisible(f.k, s.tile(c, f.k), 1, m.K)
+	}
+	f.MMA, f.Run = m, run
+	f.M = s.freeSpread(c, f, 0, ir.Spread{Extent: m.M, Low: contiguous(m.D.Rows), Units: rowWarps / together, Place: rowPlace * together})
+	f.N = s.freeSpread(c, f, 1, ir.Spread{Extent: m.N, Low: contiguous(m.D.Cols), Units: colWarps, Place: colPlace})
+	f.K = ir.Spread{Extent: m.K, Low: contiguous(m.A.Cols), Near: 1, Units: depthWarps, Place: depthPlace}
+	// The order of k within a run is free, so a thread takes 16 consecutive bytes.
+	if reorders {
+		bytes := widestAccess
+		if c.specialized && m.K > 1 { // under the copy engine's swizzle, two rows of 4 × 16 bytes share their banks
+			bytes *= 2
+		}
+		f.K.Near = gcd(run/m.K, max(1, 8*bytes/(f.K.Low*m.A.Type.Bits())))
+	}
+	switch {
+	case depthWarps > 1 && !reorders:
+		f.K.Low, f.K.Near = m.K, depth/m.K
+	case depthWarps > 1 && f.Run != 0: // a wave takes whole runs
+		f.K.Near = run / m.K
+	}
+	f.K.Far = depth / m.K / f.K.Near
+	return nil
+}
+
+// contiguous is Digits.Contiguous for an instruction's own digits, whose lowest comes first.
+func contiguous(digits ir.Digits) int {
+	run := 1
+	for i := 0; i < len(digits) && !digits[i].Thread && digits[i].Weight == run; i++ {
+		run *= digits[i].Size
+	}
+	return run
+}
+
+// freeSpread repeats an instruction along a free axis. Along the result's contiguous
+// axis, neighbouring repeats interleave, so that a thread stores wide vectors. A packed
+// operand allows that only if four lanes still load neighbouring rows.
+func (s *search) freeSpread(c *candidate, f *fit, side int, spread ir.Spread) ir.Spread {
+	o := f.sides[side]
+	repeats := s.tile(c, o.free) / spread.Extent / spread.Units
+	spread.Near = 1
+	if s.store != nil && edit.Contiguous(s.store) == o.free && !f.MMA.ReadsShared && (!o.packed || spread.Low >= 4) {
+		spread.Near = gcd(repeats, max(1, 8*widestAccess/(spread.Low*s.store.Arg.Type.Bits())))
+	}
+	spread.Far = repeats / spread.Near
+	return spread
+}
+
+func (s *search) indivisible(axis *ir.Axis, tile, warps, each int) *misfit {
+	return &misfit{0, func() *diag.Diagnostic {
+		unit := warps * each
+		err := diag.Errorf(s.at("block", "warps"), "a block of %d along %s is not a multiple of %d", tile, axis.Name, unit)
+		if warps > 1 {
+			err = err.Notef("%d waves along %s × %d for each instruction = %d", warps, axis.Name, each, unit)
+		} else {
+			err = err.Notef("each instruction covers %d of %s", each, axis.Name)
+		}
+		return err.Helpf("the nearest legal value is %s: %d", axis.Name, max(1, (tile+unit/2)/unit)*unit)
+	}}
+}

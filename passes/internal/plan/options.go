@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"tilec/ir"
+	"tilec/passes/internal/edit"
+)
+
+func (s *search) tileOptions(which int) []int {
+	axis := s.lead[which]
+	if tile := s.fixedTile(axis); tile != 0 {
+		return []int{tile}
+	}
+	if which == 2 {
+		return s.depthOptions()
+	}
+	options := []int{16, 32, 64, 128, 192, 256}
+	if s.request.Fallback {
+		options = options[:3]
+	} else if s.exploring {
+		options = []int{8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}
+	}
+	// No more than one size that covers the whole axis, unless warps need it.
+	if covering := slices.IndexFunc(options, func(tile int) bool { return tile >= max(s.lengths[axis], 64) }); covering >= 0 && s.wanted.Warps == nil {
+		options = options[:covering+1]
+	}
+	for _, warps := range slices.Sorted(maps.Values(s.wanted.Warps)) {
+		if odd := warps / (warps & -warps); odd > 1 {
+			options = append(options, 16*odd, 32*odd, 64*odd)
+		}
+	}
+	return options
+}
+
+// depthOptions lists tiles of k from a quarter of a cache line up, each a divisor or a multiple of the scale's run.
+func (s *search) depthOptions() []int {
+	p := s.products[0]
+	m, run := p.instructions[0][0], p.op.Product.Run
+	widest := m.K
+	for _, other := range s.products {
+		if other.op.Axis == p.op.Axis {
+			widest = max(widest, other.instructions[0][0].K)
+		}
+	}
+	var options []int
+	for _, bytes := range []int{32, 64, 128, 256, 512, 1024} {
+		depth := max(bytes*8/m.A.Type.Bits(), widest)
+		if run != 0 && run%depth != 0 && depth%run != 0 {
+			depth = max(1, depth/run) * run
+		}
+		if len(options) == 0 || depth <= 512 && depth < 2*ceilPower(2, s.lengths[s.lead[2]]) && (!s.request.Fallback || bytes <= 64) {
+			options = append(options, depth)
+		}
+	}
+	return slices.Compact(options)
+}
+
+// onlyAddsProducts reports whether the products are all in one plain loop, which adds each
+// once to a variable of its own shape and changes nothing else.
+func (s *stepper) onlyAddsProducts(dots []*ir.Op) bool {
+	loop, added := s.Decl(dots[0].Axis), 0
+	if loop.Code != ir.For || loop.Axis.Fixed != 0 || len(edit.Find(loop.Body, ir.Declare, ir.For, ir.Store, ir.Atomic)) > 0 {
+		return false
+	}
+	var seen []*ir.Var
+	for _, set := range edit.Find(loop.Body, ir.Set) {
+		sum := set.Args[0]
+		for ; sum.Code == ir.Dot && sum.Axis == loop.Axis && sum.Axes.Covers(set.Var.Axes); sum = sum.Args[2] {
+			if p, lead := sum.Product, dots[0].Product; p.Rows == lead.Rows && p.Cols == lead.Cols {
+				added++
+			}
+		}
+		if sum.Code != ir.Get || sum.Var != set.Var || slices.Contains(seen, set.Var) {
+			return false
+		}
+		seen = append(seen, set.Var)
+	}
+	return added == len(dots)
+}
+
+func (s *search) warpOptions() [][3]int {
+	if s.wanted.Warps != nil {
+		var warps [3]int
+		for i, axis := range s.lead {
+			warps[i] = max(s.wanted.Warps[axis.Name], 1)
+		}
+		return [][3]int{warps}
+	}
+	options := [][3]int{{2, 2, 1}, {4, 1, 1}, {1, 4, 1}, {4, 2, 1}, {2, 4, 1}, {8, 1, 1}, {1, 8, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 1}}
+	if s.Target.CopyEngine { // three wave groups
+		options = append(options, [3]int{12, 1, 1}, [3]int{1, 12, 1})
+	}
+	if s.shareable && s.lengths[s.lead[0]] <= 16 && !s.request.Fallback {
+		options = append(options, [3]int{1, 1, 4}, [3]int{1, 2, 2}, [3]int{1, 2, 4}, [3]int{1, 4, 2}, [3]int{1, 4, 4})
+	}
+	// Waves that share a row of a step loop would each repeat its reductions.
+	if s.Decl(s.lead[1]).Code != ir.Grid {
+		return slices.DeleteFunc(options, func(warps [3]int) bool { return warps[1] > 1 })
+	}
+	return options
+}
+
+func open(key ir.Choice) []bool {
+	if key == ir.Auto {
+		return []bool{false, true}
+	}
+	return []bool{key == ir.Yes}
+}
+
+// candidates yields every combination of the open choices.
+func (s *search) candidates(yield func(*candidate) bool) {
+	specialized := choice(s.wanted.Scheduler == ir.Specialized || s.wanted.Cluster != nil && s.wanted.Scheduler == "")
+	if specialized == ir.No && s.wanted.Scheduler == "" && slices.ContainsFunc(s.products, func(p *product) bool {
+		return p.sides[0].copyable || p.sides[1].copyable
+	}) {
+		specialized = ir.Auto
+	}
+	warpOptions, colOptions, depthOptions := s.warpOptions(), s.tileOptions(1), s.tileOptions(2)
+	for _, rows := range s.tileOptions(0) {
+		for _, cols := range colOptions {
+			for _, depth := range depthOptions {
+				for _, warps := range warpOptions {
+					for _, swapped := range open(s.wanted.TransposeC) {
+						for _, special := range open(specialized) {
+							if !yield(&candidate{tiles: [3]int{rows, cols, depth}, warps: warps, swapped: swapped, specialized: special}) {
+								return
+							}
+						}
+					}
+				}
+			}
+		}
+	}
+}

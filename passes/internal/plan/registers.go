@@ -1,0 +1,219 @@
+package plan
+
+import (
+	"slices"
+
+	"tilec/ir"
+	"tilec/ir/target"
+)
+
+const (
+	// spareRegisters is what addresses, counters and the like take.
+	spareRegisters = 4
+	// conversionRegisters is what a computed operand takes on its way.
+	conversionRegisters = 12
+	// GroupThreads is the size of a wave group, which multiplies together and trades registers together.
+	GroupThreads = 128
+	// PartialSums is how many registers a wave group's unscaled sums take at a time.
+	PartialSums = 64
+)
+
+// ConsumerRegisters is what each consumer thread gets when the producer has given up most of its
+// own. They are traded within what the workgroup began with; asking for more would wait for ever.
+func ConsumerRegisters(t *target.Target, threads int) int {
+	all := t.UnitRegisters / (threads + GroupThreads) / 8 * 8 * (threads + GroupThreads)
+	return min(t.Registers, (all-ProducerRegisters(threads)*GroupThreads)/threads) / 8 * 8
+}
+
+// ProducerRegisters is what a producer's threads keep.
+func ProducerRegisters(consumers int) int {
+	if consumers > 256 {
+		return 24
+	}
+	return 40
+}
+
+// evenShare is the registers of each thread when they share a unit evenly.
+func (s *search) evenShare(threads int) int {
+	waves := cdiv(threads/s.Target.WaveSize, s.Target.Rates.SIMDs) * s.Target.Rates.SIMDs
+	return min(s.Target.Registers, s.Target.UnitRegisters/(waves*s.Target.WaveSize)/8*8)
+}
+
+func (s *search) rebalances(c *candidate) bool {
+	return c.specialized && c.threads%GroupThreads == 0 && s.evenShare(c.threads+s.Target.WaveSize) < s.Target.Registers
+}
+
+func (s *search) registerLimit(c *candidate) int {
+	switch {
+	case s.rebalances(c):
+		return ConsumerRegisters(s.Target, c.threads)
+	case c.specialized:
+		return s.evenShare(c.threads + s.Target.WaveSize)
+	}
+	return s.evenShare(c.threads)
+}
+
+// perThread is how many elements of a product's result a thread holds along its rows and columns.
+func (f *fit) perThread() (rows, cols int) {
+	return f.M.Repeats() * registersIn(f.MMA.D.Rows), f.N.Repeats() * registersIn(f.MMA.D.Cols)
+}
+
+func (f *fit) operand(side int) *ir.Operand { return []*ir.Operand{&f.MMA.A, &f.MMA.B}[side] }
+
+// runs is how many runs of k a thread takes part in.
+func (f *fit) runs() int { return f.K.Repeats() * f.MMA.K / f.Run }
+
+func registersIn(digits ir.Digits) int {
+	count := 1
+	for _, d := range digits {
+		if !d.Thread {
+			count *= d.Size
+		}
+	}
+	return count
+}
+
+// heldRegisters counts the variables, and the results that are not summed into one.
+func (s *search) heldRegisters(c *candidate) int {
+	held := 0
+	for _, v := range s.carried {
+		elements := 1
+		for _, axis := range v.Axes {
+			elements *= s.tile(c, axis)
+		}
+		held += cdiv(elements*c.warps[2], c.threads)
+	}
+	for i := range c.fits {
+		if rows, cols := c.fits[i].perThread(); s.products[i].op.Args[2].Code == ir.Const {
+			held += rows * cols * 3 / 2
+		}
+	}
+	return held
+}
+
+// scaleValues counts the scales that a thread loads for each tile of k.
+func (s *search) scaleValues(c *candidate, i int) int {
+	f, count := &c.fits[i], 0
+	rows, cols := f.perThread()
+	for _, load := range s.products[i].scaleLoads {
+		along := func(axis *ir.Axis, held int) int {
+			switch p, tile := s.periodOf(load, axis), s.tile(c, axis); {
+			case p == 0:
+				return 1
+			case p%tile != 0 && tile%p != 0:
+				return held
+			default:
+				return min(held, cdiv(tile, p))
+			}
+		}
+		if f.scalesItself {
+			count += f.K.Repeats() * (f.M.Repeats() + f.N.Repeats()) / 2
+			continue
+		}
+		count += along(f.Rows, rows) * along(f.Cols, cols) * along(f.k, f.runs())
+	}
+	return count
+}
+
+func (s *search) periodOf(load *ir.Op, axis *ir.Axis) int {
+	key := periodKey{load, axis}
+	if _, known := s.periods[key]; !known {
+		s.periods[key] = period(load, axis)
+	}
+	return s.periods[key]
+}
+
+type periodKey struct {
+	load *ir.Op
+	axis *ir.Axis
+}
+
+// loadsOf counts a thread's global loads of one operand's tile, and the registers they fill.
+func (s *search) loadsOf(c *candidate, o *operand, threads int) (loads, registers int) {
+	elements := cdiv(s.tile(c, o.free)*s.tile(c, o.k), threads)
+	for _, load := range o.loads {
+		each := gcd(load.Arg.Storage.Align, elements)
+		loads += elements / each
+		if registers += elements / each * cdiv(each*load.Type.Bits(), 32); s.request.Fallback { // each has its own address and mask, which scalar registers are too few for
+			registers += 12 * elements / each
+		}
+	}
+	return loads, registers
+}
+
+// fragmentRegisters is what one operand's tile takes in each thread that multiplies it.
+func (s *search) fragmentRegisters(f *fit, side int) int {
+	o, spread := f.operand(side), []ir.Spread{f.M, f.N}[side]
+	return spread.Repeats() * f.K.Repeats() * registersIn(o.Rows) * registersIn(o.Cols) * o.Type.Bits() / 32
+}
+
+// inRegisters reports whether the instruction takes an operand from registers.
+func (f *fit) inRegisters(side int) bool {
+	return !f.MMA.ReadsShared || f.routes[side] == direct || f.routes[side] == unpacked
+}
+
+// operandRegisters estimates what tiles in flight, fragments, scales and partial sums take.
+func (s *search) operandRegisters(c *candidate) int {
+	sets, total := max(1, c.prefetch-1), 0
+	var seen []*operand
+	for i := range c.fits {
+		f := &c.fits[i]
+		if total += s.scaleValues(c, i); !c.specialized || len(c.fetches) == 0 {
+			if total += s.scaleValues(c, i) * sets; !s.Target.BufferAccess {
+				total += 2 * s.scaleValues(c, i)
+			}
+		}
+		if f.Promote && i == 0 {
+			rows, cols := f.perThread()
+			partial := registersIn(f.MMA.D.Rows) * registersIn(f.MMA.D.Cols)
+			if s.Target.KeepsOrder {
+				partial *= 4
+			} else {
+				partial = max(partial, min(PartialSums, rows*cols*f.runs()))
+			}
+			total += partial
+		}
+		for side, o := range f.sides {
+			if slices.Contains(seen, o) {
+				continue
+			}
+			seen = append(seen, o)
+			loads, registers := s.loadsOf(c, o, c.threads)
+			fragments := s.fragmentRegisters(f, side)
+			switch {
+			case f.routes[side] == staged && s.isFetched(c, f, side):
+				if total += 2 * loads; !s.Target.BufferAccess {
+					total += loads
+				}
+			case f.routes[side] == staged && o.streams:
+				if total += registers*sets + loads; !s.Target.BufferAccess { // addresses have 64 bits, and masks are apart
+					total += 2 * loads
+				}
+			case f.routes[side] == direct && o.streams && !o.settled:
+				fragments *= sets
+			case f.routes[side] == unpacked && f.MMA.ReadsShared:
+				fragments += fragments / 4
+			}
+			if o.work > 0 || side == 0 && f.Negate || o.value.Type != f.operand(side).Type {
+				total += conversionRegisters
+			}
+			early := 0 // that are read before their time, to free the one buffer
+			if c.buffers == 1 {
+				early = fragments * 5 / 8
+			}
+			switch {
+			case !f.inRegisters(side):
+			case f.routes[side] != direct && !f.MMA.ReadsShared && !f.Promote && f.K.Far > 1:
+				total += max(early, fragments/f.K.Far*5/4) // it streams through k
+			case f.routes[side] == staged && !f.MMA.ReadsShared && f.Promote && (side == 0) == (f.M.Repeats() >= f.N.Repeats()):
+				each := fragments / []ir.Spread{f.M, f.N}[side].Repeats() / f.K.Repeats()
+				total += max(early*3/5, min(fragments, max(24, 5*each))) // it streams past the other
+			case f.routes[side] == staged && !f.Promote: // the next trip's first reads come before this one ends
+				total += fragments * 5 / 4
+			default:
+				total += fragments
+			}
+		}
+	}
+	return total
+}
