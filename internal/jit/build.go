@@ -25,7 +25,7 @@ const large, typicalLarge = math.MaxInt32, 16384
 // sizeClasses bound a kernel's first size, which by custom is the one that varies from
 // launch to launch. An object holds the compiler's choice for each. The bounds are the
 // planner's own, so that an object takes the variant that the JIT would.
-var sizeClasses = []int64{16, 64, 341, 682, 1365, 2730, 5461, large}
+var sizeClasses = []int64{8, 16, 64, 341, 682, 1365, 2730, 5461, large}
 
 // Build is the variants of an object, in the order in which a launch tries them.
 type Build struct {

@@ -217,7 +217,10 @@ func (s *search) timeOf(c *candidate, t trip, tiles float64, trips int, store fl
 		overlap *= 0.8
 	}
 	step := float64(together)*t.busy(overlap)/min(crowd, 1) + stall
-	if c.fits[0].MMA.ReadsShared { // a wave group multiplies or computes, never both at once
+	if f := &c.fits[0]; f.MMA.ReadsShared { // a wave group multiplies or computes, never both at once
+		if f.inRegisters(0) && f.MMA.N < 16 { // handing the registers over takes longer than the product
+			t.matrix *= 4
+		}
 		step = max(step, (t.matrix+2*t.vector)/crowd+barrierLatency)
 	}
 	// A slot is away for the latency and then for its transfer. Near that limit, jitter costs too.

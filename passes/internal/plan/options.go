@@ -21,6 +21,8 @@ func (s *search) tileOptions(which int) []int {
 		options = options[:3]
 	} else if s.exploring {
 		options = []int{8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}
+	} else if s.lengths[axis] <= 8 {
+		options = slices.Insert(options, 0, 8)
 	}
 	// No more than one size that covers the whole axis, unless warps need it.
 	if covering := slices.IndexFunc(options, func(tile int) bool { return tile >= max(s.lengths[axis], 64) }); covering >= 0 && s.wanted.Warps == nil {

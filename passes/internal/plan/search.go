@@ -114,10 +114,13 @@ func (s *search) sampleGroups() (groups []map[*ir.Axis]int) {
 	return groups
 }
 
-// sizeClass gives the size that stands for all in a class: 16, 64, and from there about each power of two.
+// sizeClass gives the size that stands for all in a class: 8, 16, 64, and from there about each power of two.
 func sizeClass(size int) int {
-	if size <= 256 {
-		return max(16, ceilPower(4, size))
+	switch {
+	case size <= 8:
+		return 8
+	case size <= 256:
+		return ceilPower(4, size)
 	}
 	return ceilPower(2, size*3/4+1)
 }

@@ -23,6 +23,11 @@ func (t *tiler) launchGrid() {
 	switch {
 	case !t.IsPersistent():
 		t.Workgroups = t.staticTiles()
+	case t.IsStatic() && !t.Grouped && t.tilesAreAlike():
+		// The fewest workgroups that need no more rounds leave the others' share of the cache to them.
+		rounds := formula.Binary(formula.CeilDiv, t.staticTiles(), resident)
+		clusters := formula.Binary(formula.CeilDiv, t.staticTiles(), formula.Binary(formula.Mul, rounds, formula.Int(t.ClusterSize)))
+		t.Workgroups = formula.Binary(formula.Mul, clusters, formula.Int(t.ClusterSize))
 	case t.IsStatic() && !t.Grouped:
 		t.Workgroups = formula.Binary(formula.Min, t.staticTiles(), resident)
 	default:
@@ -49,6 +54,10 @@ func (t *tiler) launchGrid() {
 		t.position = t.Math(ir.Sub, t.position, t.count(formula.Name(abi.First(t.Index))))
 		t.block(t.Kernel.Body)
 	}
+}
+
+func (t *tiler) tilesAreAlike() bool {
+	return !slices.ContainsFunc(edit.Find(t.Kernel.Body, ir.For), func(loop *ir.Op) bool { return t.Extent(loop.Axis) == nil })
 }
 
 // byDie renumbers workgroups, which the dies take in turn, so that each die has one run of tiles.
