@@ -11,6 +11,8 @@ import (
 
 	"tilec"
 	"tilec/internal/testenv"
+
+	"github.com/stretchr/testify/require"
 )
 
 func sumKernel(operands, loop string) string {
@@ -75,4 +77,10 @@ func TestFindings(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestATileBeyondTheRegisterFileIsRefused(t *testing.T) {
+	k := rig{T: t}.loadAnywhere("examples/rmsnorm_quant.tile", "MAX_H=1024 block.m=256")
+	_, err := k.Emit(t.Context(), "ll", tilec.BuildOptions{Target: "sm_90a"})
+	require.ErrorContains(t, err, "this tile has 262144 elements; 1024 threads hold at most 65536")
 }

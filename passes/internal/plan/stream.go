@@ -142,13 +142,17 @@ func (s *stepper) checkTileSizes() error {
 	if s.Threads > 1024 {
 		return diag.Errorf(s.at("warps"), "these warps have %d threads; a workgroup has at most 1024", s.Threads)
 	}
-	if size, op := s.largestTile(nil); size > mostPerThread*s.Threads {
-		return tooLarge(op.Span, size, s.Threads)
+	most := mostPerThread * s.Threads
+	if len(s.claimed) == 0 { // it is all in registers, and an assembler takes minutes to spill it
+		most = min(most, s.Target.UnitRegisters)
+	}
+	if size, op := s.largestTile(nil); size > most {
+		return tooLarge(op.Span, size, s.Threads, most)
 	}
 	return nil
 }
 
-func tooLarge(at diag.Span, elements, threads int) *diag.Diagnostic {
-	return diag.Errorf(at, "this tile has %d elements; %d threads hold at most %d", elements, threads, mostPerThread*threads).
+func tooLarge(at diag.Span, elements, threads, most int) *diag.Diagnostic {
+	return diag.Errorf(at, "this tile has %d elements; %d threads hold at most %d", elements, threads, most).
 		Helpf("use a smaller block or step, more warps, or a for loop in place of a whole axis")
 }

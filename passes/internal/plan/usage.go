@@ -35,7 +35,7 @@ func (s *search) measure(c *candidate) *misfit {
 		}}
 	}
 	if most := max(c.tiles[0], c.tiles[1]) * c.tiles[2]; most > mostPerThread*c.threads {
-		return &misfit{3, func() *diag.Diagnostic { return tooLarge(s.at("block", "warps"), most, c.threads) }}
+		return &misfit{3, func() *diag.Diagnostic { return tooLarge(s.at("block", "warps"), most, c.threads, mostPerThread*c.threads) }}
 	}
 	c.resident = 1
 	if !c.specialized {
