@@ -35,6 +35,10 @@ var findings = []struct{ what, kernel, params, keys, sizes string }{
 		"a matrix product and a vector one, in waves that share k",
 		sumKernel("f16", "for k in K { acc += sum[k](a[m, k] * b[n, k] - a[m, k + 8] * b[n, k] * b[n, k + 16]) }"), "", "block=m:16,n:32,k:64 warps=m:1,n:2,k:4", "M=16 N=128 K=128",
 	},
+	{
+		"a scale for every three of k, beside a matrix product",
+		sumKernel("f16", "for k in K { acc += sum[k](a[m, k] * b[n, k] * b[n, k / 3] + a[m, k + 1] * b[n, k]) }"), "", "", "M=15 N=24 K=65",
+	},
 	{"scales that the instruction applies", "gemm_abquant", "GK=32 TSA=f8e8m0 TSB=f8e8m0", "", "M=136 N=136 K=256"},
 	{"a block of one column", "gemm", "", "block.n=1", "M=32 N=64 K=64"},
 	{"a block of depth one", "gemm", "TA=f32 TB=f32", "block.k=1", "M=31 N=3 K=33"},

@@ -50,7 +50,9 @@ func (s *search) depthOptions() []int {
 	for _, bytes := range []int{32, 64, 128, 256, 512, 1024} {
 		depth := max(bytes*8/m.A.Type.Bits(), widest)
 		if run != 0 && run%depth != 0 && depth%run != 0 {
-			depth = max(1, depth/run) * run
+			if whole := max(1, depth/run) * run; whole%widest == 0 {
+				depth = whole
+			}
 		}
 		if len(options) == 0 || depth <= 512 && depth < 2*ceilPower(2, s.lengths[s.lead[2]]) && (!s.request.Fallback || bytes <= 64) {
 			options = append(options, depth)
