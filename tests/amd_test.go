@@ -55,8 +55,8 @@ type mix struct {
 func (r rig) mixOf(object *tilec.Object) (m mix) {
 	path := filepath.Join(r.TempDir(), object.File)
 	require.NoError(r, os.WriteFile(path, object.Code, 0o666))
-	if _, err := exec.LookPath("llvm-objdump-22"); err != nil {
-		r.Skip("loopmix needs LLVM 22 on PATH")
+	if _, err := exec.LookPath("llvm-objdump-22"); err != nil || testenv.LLVM(r).Version != 22 {
+		r.Skip("the counts are for LLVM 22, which loopmix needs on PATH")
 	}
 	output := ok(exec.CommandContext(r.Context(), testenv.Shared(r, "tools", "loopmix"), path).Output())(r)
 	require.NoError(r, json.Unmarshal(output, &m))
