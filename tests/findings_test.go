@@ -39,6 +39,18 @@ var findings = []struct{ what, kernel, params, keys, sizes string }{
 		"a scale for every three of k, beside a matrix product",
 		sumKernel("f16", "for k in K { acc += sum[k](a[m, k] * b[n, k] * b[n, k / 3] + a[m, k + 1] * b[n, k]) }"), "", "", "M=15 N=24 K=65",
 	},
+	{
+		"a divisor past the end of a step that is shorter than its tile",
+		sumKernel("f32", "for k in K step 16 { acc += sum[k](a[m, k] * b[n, k] / a[m, k / 8 * 8]) }"), "", "", "M=72 N=17 K=129",
+	},
+	{
+		"a short row beside a long whole axis",
+		`kernel centre(x: f32[M, K, G], w: f32[G, K, M]) -> (y: f32[G, M, K]) { grid g in G, m in M {
+			axis k in K max 640
+			let v = x[m, k, g] * w[g, k, m]
+			y[g, m, k] = v - max[k](v)
+		} }`, "", "", "G=4 M=72 K=31",
+	},
 	{"scales that the instruction applies", "gemm_abquant", "GK=32 TSA=f8e8m0 TSB=f8e8m0", "", "M=136 N=136 K=256"},
 	{"a block of one column", "gemm", "", "block.n=1", "M=32 N=64 K=64"},
 	{"a block of depth one", "gemm", "TA=f32 TB=f32", "block.k=1", "M=31 N=3 K=33"},

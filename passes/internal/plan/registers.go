@@ -135,7 +135,7 @@ func (s *search) loadsOf(c *candidate, o *operand, threads int) (loads, register
 		each := gcd(load.Arg.Storage.Align, elements)
 		loads += elements / each
 		if registers += elements / each * cdiv(each*load.Type.Bits(), 32); s.request.Fallback { // each has its own address and mask, which scalar registers are too few for
-			registers += 12 * elements / each
+			registers += 16 * elements / each
 		}
 	}
 	return loads, registers
@@ -162,6 +162,9 @@ func (s *search) operandRegisters(c *candidate) int {
 			if total += s.scaleValues(c, i) * sets; !s.Target.BufferAccess {
 				total += 2 * s.scaleValues(c, i)
 			}
+		}
+		if rows, cols := f.perThread(); s.request.Fallback { // the addresses of scales and results are made early
+			total += 8 * (s.scaleValues(c, i) + rows*cols)
 		}
 		if f.Promote && i == 0 {
 			rows, cols := f.perThread()
@@ -196,6 +199,9 @@ func (s *search) operandRegisters(c *candidate) int {
 			}
 			if o.work > 0 || side == 0 && f.Negate || o.value.Type != f.operand(side).Type {
 				total += conversionRegisters
+			}
+			if o.value.Type != f.operand(side).Type && !s.Target.KeepsOrder { // the assembler widens many at once
+				total += 2 * conversionRegisters
 			}
 			early := 0 // that are read before their time, to free the one buffer
 			if c.buffers == 1 {

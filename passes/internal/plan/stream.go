@@ -88,7 +88,8 @@ func (s *stepper) growTiles() {
 	}
 	// A short row is best taken whole: a second tile would be nearly empty, and share its cache lines.
 	for _, axis := range slices.Clone(contiguous) {
-		if length := s.length(axis); len(contiguous) > 1 && s.Decl(axis).Code == ir.Grid && length > 64 && length < 128 {
+		others, _ := s.largestTile(axis)
+		if length := s.length(axis); len(contiguous) > 1 && s.Decl(axis).Code == ir.Grid && length > 64 && length < 128 && 128*others <= budget {
 			axis.Tile, contiguous, open = 128, contiguous.Without(axis), open.Without(axis)
 		}
 	}

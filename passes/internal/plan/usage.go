@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"math"
+
 	"tilec/internal/diag"
 )
 
@@ -35,7 +37,9 @@ func (s *search) measure(c *candidate) *misfit {
 		}}
 	}
 	if most := max(c.tiles[0], c.tiles[1]) * c.tiles[2]; most > mostPerThread*c.threads {
-		return &misfit{3, func() *diag.Diagnostic { return tooLarge(s.at("block", "warps"), most, c.threads, mostPerThread*c.threads) }}
+		return &misfit{3, func() *diag.Diagnostic {
+			return tooLarge(s.at("block", "warps"), most, c.threads, mostPerThread*c.threads)
+		}}
 	}
 	c.resident = 1
 	if !c.specialized {
@@ -56,7 +60,7 @@ func (s *search) measure(c *candidate) *misfit {
 		c.cycles *= 2 // operands are widened only if the schedule leaves no other way
 	}
 	if c.registers > limit {
-		c.cycles *= 4 * float64(c.registers) / float64(limit) // it would spill
+		c.cycles *= 4 * math.Pow(float64(c.registers)/float64(limit), 8) // it would spill; if all would, the least is best
 	}
 	return nil
 }

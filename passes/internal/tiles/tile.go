@@ -200,7 +200,7 @@ func (t *tiler) dot(op *ir.Op, args []*ir.Op) *ir.Op {
 			args[side] = zeroed(args[side], free)
 		}
 	}
-	if len(args) == 4 && !t.windows[k].full {
+	if len(args) == 4 {
 		args[3] = t.Select(t.runIsPresent(k, product.Run), args[3], t.Number(op.Type, 0))
 	}
 	return t.Add(&ir.Op{Code: ir.Dot, Type: op.Type, Axis: k, Axes: ir.Axes{product.Rows, product.Cols}, Args: args, Product: product})
