@@ -39,6 +39,8 @@ const (
 	CopyIn   Code = "copy.in" // starts copying the tile of Arg at Args[1…] to slot Args[0] of Buffer
 	Await    Code = "await"   // waits until slot Args[0] of Ring is full in phase Args[1]
 	Release  Code = "release" // frees slot Args[0] of Ring
+	// Acquire readies the current group's tensors for the copies that follow.
+	Acquire Code = "copy.acquire"
 	// CopyOut starts copying its last operand to the tile of Arg at the others, in pieces
 	// that pass through Buffer. Its axes are in the order of the buffer's.
 	CopyOut Code = "copy.out"

@@ -100,6 +100,7 @@ var rules = map[Code]rule{
 	Commit:     {tiled, 0, 0, 0, (*verifier).control},
 	Publish:    {tiled, 1, aRing, 0, signal(Producer)},
 	Pick:       {tiled, 1, aType | aBuffer, 0, (*verifier).pick},
+	Acquire:    {tiled, 0, 0, 0, (*verifier).control},
 	Drain:      {tiled, 0, 0, 0, (*verifier).control},
 }
 

@@ -41,7 +41,7 @@ func (s *search) clusterOptions(c *candidate) ([]cluster, *misfit) {
 }
 
 func (s *search) mayCluster(c *candidate, with cluster) bool {
-	if !c.specialized || !s.IsStatic() || s.Grouped || s.Decl(with.axis).Code != ir.Grid || with.size != 2 && with.size != 4 {
+	if !c.specialized || !s.IsStatic() || s.Decl(with.axis).Code != ir.Grid || with.size != 2 && with.size != 4 {
 		return false
 	}
 	for _, axis := range s.Axes {

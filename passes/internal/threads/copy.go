@@ -8,6 +8,7 @@ import (
 	"tilec/ir"
 	"tilec/ir/elem"
 	"tilec/ir/simt"
+	"tilec/passes/internal/edit"
 	"tilec/passes/internal/plan"
 )
 
@@ -100,6 +101,9 @@ func (d *distributor) copyOut(op *ir.Op) {
 	group := d.Uniform(d.With(ir.Div, d.thread, plan.GroupThreads))
 	first, slots, piece := d.With(ir.Mul, group, plan.GroupThreads), buffer.Slots*plan.GroupThreads/d.Threads, frameOf(layout)
 	meet := func() { d.Do(simt.GroupBarrier, plan.GroupThreads, group) }
+	for _, coordinate := range op.Args[:len(op.Args)-1] { // or each piece's conditional would work them out anew
+		d.Pin(d.scalar(coordinate))
+	}
 	turn := 0
 	for _, outer := range pieces[1].Offsets() {
 		for _, inner := range pieces[0].Offsets() {
@@ -108,20 +112,13 @@ func (d *distributor) copyOut(op *ir.Op) {
 				elements[i] = whole.step(op.Axes[0], inner+piece.offset(i, buffer.Axes[0])) + whole.step(op.Axes[1], outer+piece.offset(i, buffer.Axes[1]))
 			}
 			slot := d.slotAt(buffer, d.With(ir.Add, d.With(ir.Mul, group, slots), turn%slots))
-			if slots == 1 {
-				d.inEachGroup(func() { d.Do(simt.CopyDrain, 0) })
-				meet()
-			}
+			d.inEachGroup(func() { d.Do(simt.CopyDrain, int64(slots-1)) })
+			meet()
 			d.store(buffer, slot, piece, pick(values, elements))
-			if d.Do(simt.ProxyFence, 0); slots > 1 { // the barrier then also says that the next slot is free
-				d.inEachGroup(func() { d.Do(simt.CopyDrain, int64(slots-2)) })
-			}
+			d.Do(simt.ProxyFence, 0)
 			meet()
 			shift := [2]*simt.Value{d.With(ir.Add, d.partOf(first, pieces[0]), inner), d.With(ir.Add, d.partOf(first, pieces[1]), outer)}
 			d.inEachGroup(func() {
-				if d.Grouped && turn == 0 {
-					d.Do(simt.MapAcquire, 0, tensorMap)
-				}
 				d.panels(op, op.Args, shift, d.Int(0), func(offset *simt.Value, coordinates []*simt.Value) {
 					d.Do(simt.CopyOut, 0, slices.Concat([]*simt.Value{tensorMap, d.Add(slot, offset)}, coordinates)...)
 				})
@@ -138,11 +135,24 @@ func (d *distributor) inEachGroup(work func()) {
 	d.When(d.With(ir.Eq, d.With(ir.Rem, wave, plan.GroupThreads/d.Target.WaveSize), 0), func() { d.byOneLane(work) }, nil)
 }
 
-// acquireMaps shows the engine the maps in a group's record, before a loop's copies use them.
-func (d *distributor) acquireMaps(loop *ir.Op) {
-	for _, op := range loop.Body.Ops {
-		if op.Code == ir.CopyIn && d.Grouped {
-			d.byOneLane(func() { d.Do(simt.MapAcquire, 0, d.tensorMap(op)) })
+// tensorMaps lists the maps that copies of some kinds use, each once.
+func (d *distributor) tensorMaps(kinds ...ir.Code) (maps []*simt.Value) {
+	for _, op := range edit.Find(d.Code.Body, kinds...) {
+		if m := d.tensorMap(op); !slices.Contains(maps, m) {
+			maps = append(maps, m)
 		}
+	}
+	return maps
+}
+
+// acquireMaps has the lanes that copy show the engine their maps in the group's record.
+// It does not prefetch them: on an H100 that slows a grouped GEMM by up to 15%.
+func (d *distributor) acquireMaps() {
+	byCopiers, kind := d.inEachGroup, ir.CopyOut
+	if d.producing {
+		byCopiers, kind = d.byOneLane, ir.CopyIn
+	}
+	for _, m := range d.tensorMaps(kind) {
+		byCopiers(func() { d.Do(simt.MapAcquire, 0, m) })
 	}
 }

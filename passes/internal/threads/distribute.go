@@ -192,6 +192,8 @@ func (d *distributor) statement(op *ir.Op) {
 		d.fetch(op)
 	case ir.Reserve, ir.Publish, ir.Await, ir.Release:
 		d.signal(op)
+	case ir.Acquire:
+		d.acquireMaps()
 	case ir.CopyIn:
 		d.byOneLane(func() { d.copyIn(op) })
 	case ir.CopyOut:

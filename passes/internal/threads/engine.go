@@ -1,8 +1,6 @@
 package threads
 
 import (
-	"slices"
-
 	"tilec/ir"
 	"tilec/ir/elem"
 	"tilec/ir/simt"
@@ -57,15 +55,12 @@ func (d *distributor) specialized(producer, consumer *ir.Block) int {
 }
 
 func (d *distributor) prepareCopies() {
-	copies := edit.Find(d.Code.Body, ir.CopyIn, ir.CopyOut)
-	var maps []*simt.Value
-	for _, op := range copies {
-		if !d.Grouped && !slices.Contains(maps, d.tensorMap(op)) {
-			maps = append(maps, d.tensorMap(op))
-			d.Do(simt.MapPrefetch, 0, d.tensorMap(op))
+	if !d.Grouped {
+		for _, m := range d.tensorMaps(ir.CopyIn, ir.CopyOut) {
+			d.Do(simt.MapPrefetch, 0, m)
 		}
 	}
-	ring, fillers := copies[0].Buffer.Ring, 1
+	ring, fillers := edit.Find(d.Code.Body, ir.CopyIn)[0].Buffer.Ring, 1
 	if len(edit.Find(d.Code.Body, ir.Publish)) > 0 {
 		fillers += d.Target.WaveSize
 	}

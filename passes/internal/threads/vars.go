@@ -98,7 +98,6 @@ func (d *distributor) region(op *ir.Op) {
 		inner[change.Var] = true
 	}
 	record := d.record
-	d.acquireMaps(op)
 	body := func(carried []*simt.Value) []*simt.Value {
 		d.scatter(vars, carried)
 		if op.Code == ir.Loop && op.Flags&ir.Hot == 0 {

@@ -174,13 +174,27 @@ func (t *tiler) grid(decl *ir.Op) {
 		t.block(t.Work())
 	}
 	if t.cursor == nil {
+		t.acquire(t.True())
 		work(t.position)
 		return
 	}
 	next, step := t.Get(t.cursor), t.Op(ir.Workgroups, elem.I32)
-	t.Loop(next, total, step, 0, work)
-	if t.Grouped || len(nest) < len(t.Grid) {
-		t.Set(t.cursor, t.Math(ir.Rem, t.Math(ir.Sub, next, total), step))
+	t.acquire(t.Less(next, total))
+	if !t.Grouped && len(nest) == len(t.Grid) {
+		t.Loop(next, total, step, 0, work)
+		return
+	}
+	t.Loop(next, total, step, 0, func(position *ir.Op) {
+		work(position)
+		t.Set(t.cursor, t.Math(ir.Add, position, step))
+	})
+	t.Set(t.cursor, t.Math(ir.Sub, t.Get(t.cursor), total))
+}
+
+// acquire readies a group's tensors once for all its tiles, since the copy engine then reads their maps anew.
+func (t *tiler) acquire(hasTiles *ir.Op) {
+	if t.Grouped && t.IsSpecialized() {
+		t.If(hasTiles, func() { t.Op(ir.Acquire, elem.None) })
 	}
 }
 
