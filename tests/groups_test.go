@@ -86,6 +86,27 @@ func TestGroupedLaunch(t *testing.T) {
 	})
 }
 
+func TestGroupsWithMoreTilesThanWorkgroups(t *testing.T) {
+	onCompiled(t, func(r rig) {
+		sets := []string{"persistent=true block=m:16,n:16,k:64"}
+		if r.device.Info().Target == "sm_90a" {
+			const copied = "scheduler=specialized block=m:64,n:64,k:64 "
+			sets = append(sets, copied+"cluster.m=1", copied+"cluster.m=2", copied+"cluster.n=4", copied+"cluster.n=2 persistent=false")
+		}
+		for _, set := range sets {
+			r.each(set, func(r rig) {
+				var groups []tilec.Args
+				for i := range 24 {
+					groups = append(groups, r.gemmGroup(1+389*i%700, 8+200*i%456, 8+72*(i%3)))
+				}
+				call := ok(r.grouped("gemm", set+" TC=f32").Bind(r.Context(), r.device, groups...))(r)
+				require.NoError(r, call.Launch(r.Context(), r.device.Stream()))
+				r.areProducts(groups)
+			})
+		}
+	})
+}
+
 func TestGroupedScalesAndLayoutsMayDiffer(t *testing.T) {
 	onEach(t, func(r rig) {
 		first, wantFirst := r.abquant(33, 128, 384)
