@@ -100,17 +100,40 @@ func Contiguous(access *ir.Op) *ir.Axis {
 	return Stepping(access.Args[dim])
 }
 
-// ZeroWhereAbsent reports whether a value is a load that leaves its tensor just where k ends.
-func (o *Outline) ZeroWhereAbsent(value *ir.Op, k *ir.Axis) bool {
+// ZeroWhereAbsent reports whether a value is a load that is outside its tensor at each index
+// of k's tiles that no row has.
+func (o *Outline) ZeroWhereAbsent(value *ir.Op, k *ir.Axis, tile func(*ir.Axis) int) bool {
 	if value.Code != ir.Load || value.Type == elem.F8E8M0 {
 		return false
 	}
+	// A causal range ends with a tile of its rows, which is also the end of one of its own, or with the last row.
+	row := o.causalRow(k)
+	causal := row != nil && !value.Axes.Has(row.Axis) && tile(row.Axis)%tile(k) == 0
 	for dim, subscript := range Subscripts(value) {
-		if axis, divisor, ok := o.Spans(subscript, value.Arg.Shape[dim]); ok && axis == k && divisor == 1 {
+		if subscript.Code != ir.Index || subscript.Axis != k {
+			continue
+		}
+		if causal {
+			subscript = row
+		}
+		if _, _, spans := o.Spans(subscript, value.Arg.Shape[dim]); spans {
 			return true
 		}
 	}
 	return false
+}
+
+// causalRow returns the index m of the grid if k is a loop over 0 .. m + 1, else nil.
+func (o *Outline) causalRow(k *ir.Axis) *ir.Op {
+	decl := o.decls[k]
+	if end := decl.Args[1]; decl.Code == ir.For && Is(decl.Args[0], 0) && end.Code == ir.Add {
+		for side, row := range end.Args {
+			if row.Code == ir.Index && o.decls[row.Axis].Code == ir.Grid && Is(end.Args[1-side], 1) {
+				return row
+			}
+		}
+	}
+	return nil
 }
 
 // IsRising reports whether a value is one axis's index plus or minus scalars.

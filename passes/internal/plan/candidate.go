@@ -93,7 +93,7 @@ func (s *search) arrange(c *candidate) *misfit {
 			return refused
 		}
 		for side, o := range f.sides {
-			f.routes[side] = s.routeOf(o, f.MMA, side, c.specialized)
+			f.routes[side] = s.routeOf(c, o, f.MMA, side)
 			s.addStages(c, o, f.operand(side).Type, f.routes[side])
 		}
 		c.fits = append(c.fits, f)

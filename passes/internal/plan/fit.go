@@ -71,11 +71,11 @@ func (s *search) spread(c *candidate, f *fit, m *ir.MMA) *misfit {
 		m = wide
 	}
 	// Bytes that lie across k are read in pairs.
-	if o := f.sides[0]; s.Target.MovesMatrices && m.K > 1 && s.routeOf(o, m, 0, c.specialized) == unpacked && o.loads[0].Type.Bits() == 8 && edit.Contiguous(o.loads[0]) == o.free {
+	if o := f.sides[0]; s.Target.MovesMatrices && m.K > 1 && s.routeOf(c, o, m, 0) == unpacked && o.loads[0].Type.Bits() == 8 && edit.Contiguous(o.loads[0]) == o.free {
 		m = target.Paired(m)
 	}
 	reorders := !m.ReadsShared && m.ScaleRun == 0 && !f.sides[0].settled && !f.sides[1].settled // k, within a run
-	if s.Target.MovesMatrices && m.K > 1 && s.routeOf(f.sides[0], m, 0, c.specialized) == staged && s.routeOf(f.sides[1], m, 1, c.specialized) == staged {
+	if s.Target.MovesMatrices && m.K > 1 && s.routeOf(c, f.sides[0], m, 0) == staged && s.routeOf(c, f.sides[1], m, 1) == staged {
 		reorders = false // whole matrices arrive in the instruction's own order
 	}
 	if reorders && len(m.A.Cols) == 3 {

@@ -142,12 +142,13 @@ func mappable(arg *ir.Arg) *formula.Expr {
 }
 
 // zeroBeyondEnd reports whether a load gives 0 wherever the axis k is absent.
-func (s *stepper) zeroBeyondEnd(load *ir.Op, k *ir.Axis) bool {
-	return s.ZeroWhereAbsent(load, k) && (k.Fixed == 0 || k.Fixed == s.fixedTile(k))
+func (s *search) zeroBeyondEnd(c *candidate, load *ir.Op, k *ir.Axis) bool {
+	tile := func(axis *ir.Axis) int { return s.tile(c, axis) }
+	return s.ZeroWhereAbsent(load, k, tile) && (k.Fixed == 0 || k.Fixed == s.fixedTile(k))
 }
 
 // routeOf picks the route of an instruction's first (side 0) or second operand.
-func (s *stepper) routeOf(o *operand, m *ir.MMA, side int, specialized bool) route {
+func (s *search) routeOf(c *candidate, o *operand, m *ir.MMA, side int) route {
 	inPlace := m.ReadsShared && side == 1
 	if o.settled || !o.streams || o.packed {
 		if inPlace || m.ReadsShared && !o.settled && !o.packed {
@@ -155,13 +156,13 @@ func (s *stepper) routeOf(o *operand, m *ir.MMA, side int, specialized bool) rou
 		}
 		return direct
 	}
-	if !specialized || !o.copyable {
+	if !c.specialized || !o.copyable {
 		return staged
 	}
 	alongK := !slices.ContainsFunc(o.loads, func(load *ir.Op) bool { return edit.Contiguous(load) != o.k })
 	wanted := []ir.Operand{m.A, m.B}[side].Type
 	switch {
-	case m.ReadsShared && o.value == o.loads[0] && o.value.Type == wanted && (alongK || wanted.Bits() == 16) && s.zeroBeyondEnd(o.value, o.k):
+	case m.ReadsShared && o.value == o.loads[0] && o.value.Type == wanted && (alongK || wanted.Bits() == 16) && s.zeroBeyondEnd(c, o.value, o.k):
 		return copied
 	case !inPlace:
 		return unpacked

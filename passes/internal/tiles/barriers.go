@@ -2,8 +2,10 @@ package tiles
 
 import (
 	"maps"
+	"slices"
 
 	"tilec/ir"
+	"tilec/passes/internal/edit"
 )
 
 // touch is an access to a range of shared memory, or to a tensor that is also written.
@@ -69,7 +71,8 @@ func separate(block *ir.Block, pending map[touch]bool) map[touch]bool {
 	var ops []*ir.Op
 	for _, op := range block.Ops {
 		mine := touches(op)
-		if op.Code != ir.Land && conflicting(mine, pending) { // a Land ends a write that was in order when it began
+		// A Land ends a write that was in order when it began.
+		if op.Code != ir.Land && conflicting(mine, pending) || op.Code == ir.Loop && conflictsOnlyOnEntry(op.Body, pending) {
 			ops, pending = append(ops, &ir.Op{Code: ir.Barrier, Span: op.Span}), map[touch]bool{}
 		}
 		for _, t := range mine {
@@ -89,6 +92,18 @@ func separate(block *ir.Block, pending map[touch]bool) map[touch]bool {
 	}
 	block.Ops = ops
 	return pending
+}
+
+// conflictsOnlyOnEntry reports whether one barrier before a loop saves one in each trip.
+func conflictsOnlyOnEntry(body *ir.Block, pending map[touch]bool) bool {
+	inside := map[touch]bool{}
+	body.Walk(func(op *ir.Op) {
+		for _, t := range touches(op) {
+			inside[t] = true
+		}
+	})
+	all := slices.Collect(maps.Keys(inside))
+	return conflicting(all, pending) && !conflicting(all, inside) && len(edit.Find(body, ir.Barrier)) == 0
 }
 
 func conflicting(mine []touch, pending map[touch]bool) bool {

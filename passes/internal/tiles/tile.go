@@ -196,7 +196,7 @@ func (t *tiler) dot(op *ir.Op, args []*ir.Op) *ir.Op {
 	}
 	for side, free := range []*ir.Axis{product.Rows, product.Cols} {
 		args[side] = t.convert(args[side], []ir.Operand{product.MMA.A, product.MMA.B}[side].Type)
-		if !t.ZeroWhereAbsent(op.Args[side], k) || k.Tile != plan.Stride(k) {
+		if !t.ZeroWhereAbsent(op.Args[side], k, plan.Stride) || k.Tile != plan.Stride(k) {
 			args[side] = zeroed(args[side], free)
 		}
 	}
