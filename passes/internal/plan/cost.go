@@ -123,6 +123,10 @@ func (s *search) operandCost(c *candidate, f *fit, side int) (instructions, shar
 		instructions += fragments / 2
 		shared += 4 * fragments * c.threads
 	}
+	// The first operand's registers alternate between two rows, so each is read alone or moved after a wide read.
+	if side == 0 && f.routes[side] == unpacked && f.MMA.K > 1 && (work == 0 || f.MMA.ReadsShared && o.loads[0].Type.Bits() < 8) {
+		instructions += fragments
+	}
 	return instructions, shared, cached
 }
 
