@@ -69,6 +69,14 @@ var findings = []struct{ what, kernel, params, keys, sizes string }{
 	},
 	{"attention whose exchanges fill LDS", "examples/attention.tile", "T=f32 D=96", "", "B=1 HQ=4 HK=1 L=1"},
 	{"attention whose exchanges fill shared memory", "examples/attention.tile", "T=f32 D=64", "", "B=1 HQ=4 HK=1 L=65"},
+	{
+		"tf32 for a product without an f32 factor",
+		sumKernel("i8", "for k in K { acc += sum[k](a[m, k] * b[n, k] * b[n % 32, K - 1 - k]) }"), "", "precision=tf32", "M=16 N=256 K=32",
+	},
+	{
+		"tf32 for a product of three casts",
+		sumKernel("f16", "for k in K { acc += sum[k](f32(a[m, k]) * f32(b[n, k]) * f32(b[n, K - 1 - k])) }"), "", "precision=tf32", "M=64 N=64 K=32",
+	},
 	{"4-bit results in rows of odd length", "cgemm", "T=i4", "", "M=63 N=15 K=3"},
 }
 
@@ -99,4 +107,10 @@ func TestATileBeyondTheRegisterFileIsRefused(t *testing.T) {
 	k := rig{T: t}.loadAnywhere("examples/rmsnorm_quant.tile", "MAX_H=1024 block.m=256")
 	_, err := k.Emit(t.Context(), "ll", tilec.BuildOptions{Target: "sm_90a"})
 	require.ErrorContains(t, err, "this tile has 262144 elements; 1024 threads hold at most 65536")
+}
+
+func TestMoreScalesThanAThreadHoldsAreRefused(t *testing.T) {
+	k := rig{T: t}.load("gemm_bquant", "GK=3 block=m:64,n:32,k:256 warps=m:2,n:1")
+	_, err := k.Emit(t.Context(), "ll", tilec.BuildOptions{Target: "gfx950"})
+	require.ErrorContains(t, err, "scales of a tile; the limit is 256")
 }

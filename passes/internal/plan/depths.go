@@ -14,6 +14,8 @@ import (
 
 const (
 	mostSlots = 12
+	// Rings of ampleSlots, with ampleBytes for each unit of the card, keep the memory busy; on an H100 longer ones are slower.
+	ampleSlots, ampleBytes = 4, 96 << 10
 	// signalBytes is kept for a ring's barriers and for aligning buffers.
 	signalBytes = 1024
 	// FetchSlots is the fewest slots for which tiles are fetched without registers, where a target can.
@@ -172,4 +174,14 @@ func (s *search) explainShared(c *candidate, fits func() bool) *diag.Diagnostic 
 		return err.Helpf("%s: %d fits, with buffers = 1", s.lead[2].Name, depth)
 	}
 	return err.Helpf("use a smaller block")
+}
+
+// trimRing gives the slots that a ring can spare to the output.
+func (s *search) trimRing(c *candidate) {
+	units := s.Target.Rates.Units
+	share := ampleBytes * units / max(1, min(c.estimate.tiles, units))
+	for c.buffers > ampleSlots && (c.sharedBytes-c.outputBytes)/c.buffers*(c.buffers-1) >= share {
+		s.fitsWith(c, c.buffers-1)
+	}
+	s.chooseRing(c, func() bool { return s.fitsWith(c, c.buffers) })
 }

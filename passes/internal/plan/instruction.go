@@ -56,7 +56,29 @@ func (s *stepper) takes(m *ir.MMA, p *product, swapped bool) bool {
 		a, b = b, a
 	}
 	return m.D.Type == sumType(dot) && exactly()[a][m.A.Type] && exactly()[b][m.B.Type] &&
-		(!m.Reduced || s.wanted.TF32) && (dot.Product.Run%m.K == 0 || p.scalesItself(m))
+		(!m.Reduced || s.wanted.TF32 && mayReduce(dot)) && (dot.Product.Run%m.K == 0 || p.scalesItself(m))
+}
+
+// mayReduce reports whether tf32 may take a product: it has an f32 factor, or loses nothing.
+// An operand that is f32 only to hold a product of narrower factors must stay whole.
+func mayReduce(dot *ir.Op) bool {
+	a, b := leafTypes(dot.Args[0]), leafTypes(dot.Args[1])
+	lossless := len(a) == 1 && len(b) == 1 && max(a[0].Bits(), b[0].Bits()) <= 16
+	return lossless || slices.Contains(a, elem.F32) || slices.Contains(b, elem.F32)
+}
+
+// leafTypes lists the types that an operand's factors have before they become f32.
+func leafTypes(operand *ir.Op) (types []elem.Type) {
+	for pending := []*ir.Op{operand}; len(pending) > 0 && len(types) < mostParts; {
+		op := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		if op.Type == elem.F32 && slices.Contains([]ir.Code{ir.Mul, ir.Neg, ir.Widen, ir.Convert}, op.Code) {
+			pending = append(pending, op.Args...)
+		} else {
+			types = append(types, op.Type)
+		}
+	}
+	return types
 }
 
 func hasShape(m *ir.MMA, shape map[string]int) bool {

@@ -41,6 +41,14 @@ func (s *search) measure(c *candidate) *misfit {
 			return tooLarge(s.at("block", "warps"), most, c.threads, mostPerThread*c.threads)
 		}}
 	}
+	for i := range c.fits {
+		if scales := s.scaleValues(c, i); scales > mostPerThread && s.wanted.Block != nil { // LLVM would take minutes
+			return &misfit{3, func() *diag.Diagnostic {
+				return diag.Errorf(s.at("block", "warps"), "each thread would hold %d scales of a tile; the limit is %d", scales, mostPerThread).
+					Helpf("use a smaller block, more warps or larger groups")
+			}}
+		}
+	}
 	c.resident = 1
 	if !c.specialized {
 		c.resident = max(1, min(s.Target.UnitRegisters/(c.threads*cdiv(c.registers, 8)*8), s.Target.SharedBytes/max(c.sharedBytes, 1), 4))
@@ -55,7 +63,9 @@ func (s *search) measure(c *candidate) *misfit {
 			best = c.usage
 		}
 	}
-	c.usage = best
+	if c.usage = best; c.specialized && s.wanted.Buffers == 0 {
+		s.trimRing(c)
+	}
 	if c.fits[0].MMA.A.Type.Bits() > s.products[0].instructions[0][0].A.Type.Bits() {
 		c.cycles *= 2 // operands are widened only if the schedule leaves no other way
 	}
