@@ -38,7 +38,7 @@ type Subject struct {
 
 	Set      map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"Fix a parameter or a schedule key."`
 	Schedule string            `placeholder:"NAME" help:"Use this declared schedule."`
-	Layout   map[string]string `placeholder:"NAME=row|col|packed" help:"How an argument lies in memory. A suite takes only packed."`
+	Layout   map[string]string `mapsep:"," placeholder:"NAME=row|col|packed" help:"How an argument lies in memory. A suite takes only packed."`
 
 	Kernel  string            `group:"One kernel" placeholder:"NAME" help:"Which kernel, if the file has several."`
 	Size    map[string]int    `group:"One kernel" mapsep:"," placeholder:"NAME=N" help:"Give a size."`

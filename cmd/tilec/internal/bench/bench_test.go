@@ -114,7 +114,7 @@ func TestFailuresDoNotEndTheRun(t *testing.T) {
 
 func TestAnyKernel(t *testing.T) {
 	for _, args := range []string{
-		"gemm_bquant --size M=5,N=24 --size K=133 --set TB=i4 --layout bq=col",
+		"gemm_bquant --size M=5,N=24 --size K=133 --set TB=i4 --layout bq=col,a=col",
 		"gemm_tensor --size M=5,N=24,K=32 --value aq=0.5 --grouped",
 		"gemm --size M=5,N=32,K=64 --layout b=packed",
 		"moe_gemm --size R=9,G=2,N=8,K=16 --value rows=0,4,9",
