@@ -28,7 +28,8 @@ var (
 	namedSource  = regexp.MustCompile(`^// (\S+\.tile)`)
 	loneSchedule = regexp.MustCompile(`^schedule \w+ of (\w+)`)
 	command      = regexp.MustCompile(`^\s*(?:\$ )?(?:\./)?(tilec|make) ([^#]*)`)
-	shellWord    = regexp.MustCompile(`'[^']*'|"[^"]*"|\S+`)
+	shellWord    = regexp.MustCompile(`(?:'[^']*'|"[^"]*"|\S)+`)
+	quoted       = regexp.MustCompile(`'([^']*)'|"([^"]*)"`)
 	mistake      = regexp.MustCompile(`\.tile:\d+:\d+: `)
 	link         = regexp.MustCompile(`\]\(([^)#:]+)[^):]*\)`)
 )
@@ -129,7 +130,7 @@ func runCommands(t *testing.T, root, text string, showsOutput bool) {
 		}
 		args := shellWord.FindAllString(match[2], -1)
 		for i := range args {
-			args[i] = strings.Trim(args[i], `'"`)
+			args[i] = quoted.ReplaceAllString(args[i], "$1$2")
 		}
 		var shown []string
 		if rest := lines[i+1:]; showsOutput {
