@@ -170,7 +170,7 @@ type Argument struct {
 	Type          Type
 	Shape         []int // nil for a scalar
 	Read, Written bool
-	// Layout is what the options or a built object ask for, or else RowMajor.
+	// Layout is what the options, a named schedule or a built object ask for, or else RowMajor.
 	Layout Layout
 }
 
@@ -184,11 +184,17 @@ func (k *Kernel) Arguments(d *Device, given Args) ([]Argument, error) {
 	if err != nil {
 		return nil, err
 	}
+	layouts := k.options.Layouts
+	if r.instance != nil {
+		if layouts, err = r.instance.AskedLayouts(); err != nil {
+			return nil, err
+		}
+	}
 	var arguments []Argument
 	for i, arg := range r.signature.Arguments {
 		arguments = append(arguments, Argument{
 			Name: arg.Name, Type: Type(arg.Type), Shape: slices.Clone(r.groups[0].Operands[i].Shape),
-			Read: arg.Read, Written: arg.Written, Layout: cmp.Or(Layout(k.options.Layouts[arg.Name]), RowMajor),
+			Read: arg.Read, Written: arg.Written, Layout: cmp.Or(Layout(layouts[arg.Name]), RowMajor),
 		})
 	}
 	return arguments, nil

@@ -38,10 +38,11 @@ type Build struct {
 // Build chooses an object's variants. Sizes that are given guide the choice; with all of
 // them, there is just one variant.
 func (in *Instance) Build(sizes map[string]int64) (*Build, error) {
-	b := &Build{instance: in, layouts: in.source.Options.Layouts}
-	if err := b.packWhatIsAskedFor(); err != nil {
+	layouts, err := in.AskedLayouts()
+	if err != nil {
 		return nil, err
 	}
+	b := &Build{instance: in, layouts: layouts}
 	for _, name := range slices.Sorted(maps.Keys(sizes)) {
 		if !slices.Contains(in.Kernel.Sizes, name) {
 			return nil, fmt.Errorf("%s has no size %q; its sizes are %s", in.Kernel.Name, name, strings.Join(in.Kernel.Sizes, ", "))
@@ -62,17 +63,6 @@ func (in *Instance) Build(sizes map[string]int64) (*Build, error) {
 		}
 	}
 	return b, b.addFallbacks()
-}
-
-// packWhatIsAskedFor lets a preshuffle that the user named or set say the layout too.
-func (b *Build) packWhatIsAskedFor() error {
-	var base ir.Schedule
-	if b.instance.source.Options.Schedule != "" {
-		base = b.instance.schedules[0].Default()
-	}
-	asked, err := b.instance.source.override(base)
-	b.layouts = withPacked(b.layouts, asked)
-	return err
 }
 
 func (b *Build) add(choice *Choice, when ...abi.Guard) {

@@ -79,11 +79,15 @@ func checkKernel(kernel *dsl.Kernel, options Options, targets []*target.Target) 
 }
 
 func (in *Instance) checkSchedules() (mistakes []error) {
+	asked, err := in.AskedLayouts()
+	if err != nil {
+		return []error{err}
+	}
 	for _, declared := range append(slices.Clip(in.schedules), nil) {
 		if declared != nil && declared.When.Is(0) || declared == nil && (len(mistakes) > 0 || in.source.Options.Schedule != "") {
 			continue
 		}
-		layouts := in.source.Options.Layouts
+		layouts := asked
 		if declared != nil {
 			layouts = withPacked(layouts, declared.Default())
 		}

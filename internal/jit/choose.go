@@ -132,7 +132,7 @@ func (in *Instance) plan(schedule ir.Schedule, launch Launch, fallback bool) (*C
 	for _, name := range schedule.Preshuffle {
 		if launch.Layouts[name] != passes.Packed {
 			return nil, diag.Errorf(schedule.Spans["preshuffle"], "this schedule preshuffles %s, which does not come packed", name).
-				Helpf("give %s the layout packed", name)
+				Helpf("pack it with --layout %s=packed, or from Go with Tensor.Preshuffle", name)
 		}
 	}
 	if key := promise(schedule); key != "" && launch.DeviceTable {
@@ -201,6 +201,25 @@ func (in *Instance) servesOthers(declared *dsl.Schedule, launch Launch) bool {
 func (in *Instance) fitsIdeal(schedule ir.Schedule) error {
 	_, err := in.plan(schedule, Launch{Layouts: withPacked(nil, schedule)}, false)
 	return err
+}
+
+// AskedLayouts returns the options' layouts, with the packing that a named or set preshuffle needs.
+func (in *Instance) AskedLayouts() (map[string]passes.Layout, error) {
+	var base ir.Schedule
+	if in.source.Options.Schedule != "" {
+		base = in.schedules[0].Default()
+	}
+	asked, err := in.source.override(base)
+	if err != nil {
+		return nil, err
+	}
+	layouts := in.source.Options.Layouts
+	for _, name := range asked.Preshuffle {
+		if layout, said := layouts[name]; said && layout != passes.Packed {
+			return nil, diag.Errorf(asked.Spans["preshuffle"], "this schedule preshuffles %s, so its layout must be packed, not %s", name, layout)
+		}
+	}
+	return withPacked(layouts, asked), nil
 }
 
 func withPacked(layouts map[string]passes.Layout, schedule ir.Schedule) map[string]passes.Layout {

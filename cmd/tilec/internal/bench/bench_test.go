@@ -96,6 +96,15 @@ func TestEveryOpAgreesWithItsKernel(t *testing.T) {
 	}
 }
 
+func TestASuiteTakesPackedWeights(t *testing.T) {
+	output, err := bench(t, "--suite", save(t, "cases.csv", everyOp), "i8", "--layout", "b=packed", "--json")
+	require.NoError(t, err, output)
+	results := decode(t, output)
+	require.Len(t, results, 1)
+	assert.True(t, results[0].Checked)
+	assert.Equal(t, new(float64), results[0].Error, "integer sums are exact")
+}
+
 func TestFailuresDoNotEndTheRun(t *testing.T) {
 	suite := save(t, "cases.csv", everyOp)
 	output, err := bench(t, "--suite", suite, "requant", "--try", "ROUND=0", "--try", "nonsense=1", "--try", "")
@@ -117,6 +126,7 @@ func TestAnyKernel(t *testing.T) {
 		"gemm_bquant --size M=5,N=24 --size K=133 --set TB=i4 --layout bq=col,a=col",
 		"gemm_tensor --size M=5,N=24,K=32 --value aq=0.5 --grouped",
 		"gemm --size M=5,N=32,K=64 --layout b=packed",
+		"gemm --size M=5,N=32,K=64 --set preshuffle=b",
 		"moe_gemm --size R=9,G=2,N=8,K=16 --value rows=0,4,9",
 	} {
 		output, err := bench(t, strings.Fields(args)...)

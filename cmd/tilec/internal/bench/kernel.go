@@ -35,6 +35,9 @@ func (w *worker) kernelProblem() (*problem, error) {
 	}
 	p := &problem{id: w.Names[0], kernel: w.Names[0], groups: []arguments{args}}
 	for _, a := range described {
+		if a.Layout == tilec.Packed {
+			p.packed = append(p.packed, a.Name)
+		}
 		if args[a.Name] == nil {
 			if args[a.Name], err = w.makeUp(p, a); err != nil {
 				return nil, err
@@ -63,7 +66,7 @@ func (w *worker) makeUp(p *problem, a tilec.Argument) (any, error) {
 	if a.Shape == nil {
 		return scalar(a, values)
 	}
-	v := p.newBuffer(a.Type, nil).add(tilec.Layout(w.Layout[a.Name]), a.Shape...)
+	v := p.newBuffer(a.Type, nil).add(a.Layout, a.Shape...)
 	switch {
 	case isGiven && (len(values) != v.count || a.Type.Bits() < 8):
 		return nil, fmt.Errorf("--value %s: %d numbers cannot fill %v%v", a.Name, len(values), a.Type, a.Shape)

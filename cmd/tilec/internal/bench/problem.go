@@ -10,6 +10,7 @@ type problem struct {
 	options      tilec.Options
 	buffers      []*buffer
 	groups       []arguments // one, unless the launch is grouped
+	packed       []string    // the arguments to preshuffle
 	flops, bytes int64
 
 	// reference computes what is expected, once the buffers have their data.

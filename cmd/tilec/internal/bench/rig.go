@@ -58,7 +58,7 @@ func (r *rig) prepare(ctx context.Context, c *Command, note func(string)) {
 	if r.setCount > 1 && int64(r.setCount)*r.bytes < rotationBytes {
 		note(fmt.Sprintf("%d sets of data are too small to defeat the cache", r.setCount))
 	}
-	if err := r.upload(c.Layout); err != nil {
+	if err := r.upload(); err != nil {
 		for _, a := range r.attempts {
 			a.err = err
 		}
@@ -77,7 +77,7 @@ func (r *rig) prepare(ctx context.Context, c *Command, note func(string)) {
 }
 
 // upload allocates first, so that a problem too large for the device takes none of the host's memory.
-func (r *rig) upload(layouts map[string]string) error {
+func (r *rig) upload() error {
 	sets := make([]map[*buffer]*tilec.Tensor, r.setCount)
 	for i := range sets {
 		sets[i] = map[*buffer]*tilec.Tensor{}
@@ -104,7 +104,7 @@ func (r *rig) upload(layouts map[string]string) error {
 		}
 	}
 	for _, set := range sets {
-		groups, err := r.viewsOf(set, layouts)
+		groups, err := r.viewsOf(set)
 		if err != nil {
 			return err
 		}
@@ -113,7 +113,7 @@ func (r *rig) upload(layouts map[string]string) error {
 	return nil
 }
 
-func (r *rig) viewsOf(set map[*buffer]*tilec.Tensor, layouts map[string]string) ([]tilec.Args, error) {
+func (r *rig) viewsOf(set map[*buffer]*tilec.Tensor) ([]tilec.Args, error) {
 	groups := make([]tilec.Args, len(r.groups))
 	for i, group := range r.groups {
 		groups[i] = tilec.Args{}
@@ -124,7 +124,7 @@ func (r *rig) viewsOf(set map[*buffer]*tilec.Tensor, layouts map[string]string) 
 				continue
 			}
 			tensor, err := set[v.buffer].View(v.offset, v.shape, v.strides)
-			if err == nil && tilec.Layout(layouts[name]) == tilec.Packed {
+			if err == nil && slices.Contains(r.packed, name) {
 				if tensor, err = tensor.Preshuffle(); err == nil {
 					r.owned = append(r.owned, tensor)
 				}

@@ -102,7 +102,7 @@ func (t *tuner) tune(ctx context.Context, device *tilec.Device, p *problem) erro
 	t.progress("planning " + p.id)
 	command := Command{Subject: t.Subject, Search: &search{ID: p.id, Most: t.Most}}
 	r := &rig{problem: p, device: device, setCount: 1, blank: true}
-	err := r.upload(t.Layout)
+	err := r.upload()
 	var candidates []tilec.Candidate
 	if err == nil {
 		candidates, err = r.search(&command, t.note)

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"runtime"
+	"slices"
 	"sync"
 
 	"tilec"
@@ -87,7 +89,9 @@ func (w *worker) problems() ([]*problem, error) {
 	var problems []*problem
 	for _, c := range cases {
 		if w.Search == nil || w.Search.ID == c.id {
-			problems = append(problems, c.problem())
+			p := c.problem()
+			p.packed = slices.Collect(maps.Keys(w.Layout)) // a suite takes no other layout
+			problems = append(problems, p)
 		}
 	}
 	return problems, err
