@@ -8,6 +8,7 @@ import (
 
 	"tilec/internal/abi"
 	"tilec/internal/diag"
+	"tilec/internal/menu"
 	"tilec/ir"
 	"tilec/passes/internal/choose"
 	"tilec/passes/internal/edit"
@@ -57,6 +58,9 @@ func (c *Config) Estimate() float64 {
 
 // Guards lists the conditions under which the variant is right.
 func (c *Config) Guards() []abi.Guard { return c.plan.Guards }
+
+// Menu says which other launches the search holds for, and how they pick among its variants.
+func (c *Config) Menu() menu.Menu { return c.plan.Menu }
 
 // Warnings says where the variant misses the fastest instructions.
 func (c *Config) Warnings() []*diag.Diagnostic {

@@ -6,6 +6,7 @@ import (
 	"tilec/internal/abi"
 	"tilec/internal/diag"
 	"tilec/internal/formula"
+	"tilec/internal/menu"
 	"tilec/ir"
 	"tilec/ir/target"
 )
@@ -29,6 +30,7 @@ type Plan struct {
 	Remarks              []*diag.Diagnostic
 	Workspace            *formula.Expr
 	Grouped, DeviceTable bool
+	Menu                 menu.Menu
 }
 
 // Step is one launch. What was decided for each axis, product and copy is recorded in its

@@ -20,6 +20,8 @@ type Request struct {
 	Grouped  bool
 	// DeviceTable says that the host never sees the groups: Launches holds only hints.
 	DeviceTable bool
+	// Entry, unless it is 0, asks for that variant of the menu, counted from 1, whichever the launch would pick.
+	Entry int
 }
 
 // Layout is a tensor's order in memory.
