@@ -91,6 +91,23 @@ func (e *Expr) Names() []string {
 	return names
 }
 
+// With returns e with the names that values has replaced by their values.
+func (e *Expr) With(values map[string]int64) *Expr {
+	switch e.Op {
+	case Number:
+		return e
+	case Named:
+		if value, ok := values[e.Name]; ok {
+			return Int(value)
+		}
+		return e
+	}
+	return Binary(e.Op, e.X.With(values), e.Y.With(values))
+}
+
+// Not returns the condition that e is false.
+func Not(e *Expr) *Expr { return Binary(Eq, e, Int(0)) }
+
 // Eval returns e's value, and false if values lacks one of its names.
 func (e *Expr) Eval(values map[string]int64) (int64, bool) {
 	switch e.Op {

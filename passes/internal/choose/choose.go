@@ -34,6 +34,8 @@ type planner struct {
 	target      *target.Target
 	request     plan.Request
 	launches    []map[string]int64
+	scope       *scope
+	sizes       sizeReading
 	form        form
 	hasProducts bool
 	hasGroups   bool
@@ -55,8 +57,16 @@ const (
 
 // planVariant plans a kernel as it is written and, if that differs, with its groups of axes joined.
 func planVariant(source *ir.Kernel, r plan.Request, exploring bool, overflows []overflow) (*planner, error) {
+	var scopes formScopes
+	p, err := planForms(source, r, exploring, overflows, &scopes)
+	p.result.Menu.Scope = p.wholeScope(scopes)
+	return p, err
+}
+
+func planForms(source *ir.Kernel, r plan.Request, exploring bool, overflows []overflow, scopes *formScopes) (*planner, error) {
 	newPlanner := func(f form) *planner {
 		return &planner{
+			scope: scopes.add(), sizes: sizeReading{exact: exploring || isGrouped(r)},
 			result: &plan.Plan{Target: r.Target, Grouped: r.Grouped, DeviceTable: r.DeviceTable},
 			target: r.Target, request: r, exploring: exploring, overflows: overflows, form: f,
 		}
@@ -64,6 +74,7 @@ func planVariant(source *ir.Kernel, r plan.Request, exploring bool, overflows []
 	if len(overflows) >= mostProductTrials && leavesProductsOpen(r.Schedule) {
 		p := newPlanner(withoutProducts)
 		p.overflows = overflows[mostProductTrials:]
+		p.scope.require(never) // the trials that gave up the products may have depended on anything
 		return p, p.plan(source)
 	}
 	best := newPlanner(asWritten)
@@ -165,6 +176,7 @@ func (p *planner) planStep(k *ir.Kernel, wanted ir.Schedule, maySplit bool) (*pl
 		s.planner.warn(warning)
 	}
 	p.hasProducts = p.hasProducts || len(dots) > 0
+	p.sizes.hasWeights = multipliesByWeights(dots)
 	if len(dots) == 0 {
 		s.mergeAxes()
 	}

@@ -87,7 +87,7 @@ func (s *stepper) chooseStreaming() error {
 	for i, axis := range s.Axes {
 		axis.Tile = setting.tiles[i]
 	}
-	s.remarkOnStreams()
+	s.exactly().remarkOnStreams()
 	return nil
 }
 

@@ -194,8 +194,11 @@ func (s *workloadBuilder) measureAxes() {
 		w.usualPerThread /= 4
 	}
 	for i, axis := range s.Axes {
-		exact, least := s.length(axis), 1
-		class, rough := lengthClass(exact, rows.Has(axis))
+		exact, least := s.exactly().length(axis), 1
+		if s.planner.hasGroups { // the estimate then decides between the kernel's forms
+			exact = s.length(axis)
+		}
+		class, rough := s.lengthClass(axis, rows.Has(axis))
 		switch s.Decl(axis).Code {
 		case ir.Grid:
 			w.grid = append(w.grid, i)
@@ -233,12 +236,21 @@ func (s *workloadBuilder) padTinyProblem(contiguous ir.Axes) {
 // lengthClass gives the length that stands for all in a class, which keeps variants few. A short row
 // of memory needs a tile that just covers it, so its class is the next power of two. Any other
 // length only says how much work there is, and its class is the middle between two powers of four.
-func lengthClass(length int, contiguous bool) (class int, rough bool) {
+func (s *workloadBuilder) lengthClass(axis *ir.Axis, contiguous bool) (class int, rough bool) {
 	const longRow = 4096
+	size := s.planner.withStandIns(s.lengthFormula(axis))
+	length, base := s.exactly().planner.typical(size), 4
 	if contiguous && length <= longRow {
-		return ceilPower(2, length), false
+		base = 2
 	}
-	return max(1, ceilPower(4, length)/2), length > 1
+	top := ceilPower(base, length)
+	if s.Decl(axis).Code != ir.Whole {
+		s.planner.scope.require(between(size, top/base+1, top))
+	}
+	if base == 2 {
+		return top, false
+	}
+	return max(1, top/2), length > 1
 }
 
 // findAnchors makes the largest sets of axes anchors first, as the layouts pass does.
