@@ -1,12 +1,14 @@
 export CGO_ENABLED = 0
 
 SIZES    = --size M=256 --size N=256 --size K=1024
-SUITE    = ../shared/bench/cases.csv
+SUITE    = $(if $(SWEEP),build/sweep-$(SWEEP).csv,bench/cases.csv)
+PYTHON  ?= python3
 GOOS    ?= $(shell go env GOOS)
 GOARCH  ?= $(shell go env GOARCH)
 PLATFORM = $(GOOS)-$(GOARCH)
 
 .PHONY: tilec llvm run bindings test test-go test-python test-install lint api-check conformance bench dist clean
+.DELETE_ON_ERROR:
 
 tilec:
 	go build -o tilec ./cmd/tilec
@@ -42,9 +44,10 @@ test-install: llvm
 
 lint:
 	@scripts/lint
-	scripts/python-tools ruff format --check -q
-	scripts/python-tools ruff check -q
+	scripts/python-tools ruff format --check -q . ../../bench ../../scripts
+	scripts/python-tools ruff check -q . ../../bench ../../scripts
 	scripts/python-tools mypy
+	scripts/python-tools env -C ../.. mypy
 
 # Compares the exported Go API with the last release's.
 api-check:
@@ -54,15 +57,22 @@ api-check:
 conformance: llvm
 	go test ./tests/ck -count=1 -timeout=0 -all
 
-# Times the suite on the default device: make bench ARGS="--peers peers.jsonl 'block_*'"
-bench: llvm tilec
-	./tilec bench --suite $(SUITE) $(ARGS)
+# Times the peers and then tilec, on the 35 cases or on a sweep: make bench SWEEP=7. See bench/README.md.
+# Status 1 is a peer that failed, which leaves the others to compare with.
+bench: llvm tilec $(SUITE)
+	@mkdir -p build
+	set -f; $(PYTHON) -m bench.peers --cases $(SUITE) $(if $(SWEEP),--quick,--no-overheads) $(CASES) >build/peers.jsonl || [ $$? = 1 ]
+	set -f; ./tilec bench --suite $(SUITE) --peers build/peers.jsonl $(ARGS) $(CASES)
+
+build/sweep-%.csv: bench/sweep.py
+	@mkdir -p build
+	$(PYTHON) bench/sweep.py $* >$@
 
 # Packs the command for this platform, or for another: make dist GOOS=darwin GOARCH=arm64
 dist:
 	rm -rf dist/tilec-$(PLATFORM)
 	go build -trimpath -ldflags=-s -o dist/tilec-$(PLATFORM)/ ./cmd/tilec
-	cp -R LICENSE README.md docs editors examples dist/tilec-$(PLATFORM)/
+	cp -R LICENSE README.md bench docs editors examples dist/tilec-$(PLATFORM)/
 	tar -C dist -czf dist/tilec-$(PLATFORM).tar.gz tilec-$(PLATFORM)
 	rm -rf dist/tilec-$(PLATFORM)
 

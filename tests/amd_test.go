@@ -70,7 +70,7 @@ func (r rig) mixOf(object *tilec.Object) (m mix) {
 	if _, err := exec.LookPath("llvm-objdump-22"); err != nil || testenv.LLVM(r).Version != 22 {
 		r.Skip("the counts are for LLVM 22, which loopmix needs on PATH")
 	}
-	output := ok(exec.CommandContext(r.Context(), testenv.Shared(r, "tools", "loopmix"), path).Output())(r)
+	output := ok(exec.CommandContext(r.Context(), testenv.Script(r, "loopmix.py"), path).Output())(r)
 	require.NoError(r, json.Unmarshal(output, &m))
 	return m
 }
@@ -80,7 +80,7 @@ func (r rig) busyShare(assembly, target string, threads int) float64 {
 	path := filepath.Join(r.TempDir(), "loop.s")
 	require.NoError(r, os.WriteFile(path, []byte(assembly), 0o666))
 	args := []string{path, "--target", target, "--waves-per-simd", "2", "--workgroups", strconv.Itoa(512 / threads)}
-	output := ok(exec.CommandContext(r.Context(), testenv.Shared(r, "tools", "stalls"), args...).Output())(r)
+	output := ok(exec.CommandContext(r.Context(), testenv.Script(r, "stalls.py"), args...).Output())(r)
 	share, _, _ := strings.Cut(string(output), "%")
 	return ok(strconv.ParseFloat(share, 64))(r)
 }

@@ -15,14 +15,6 @@ import (
 	"tilec/runtime/tensorfile"
 )
 
-// casesFolder is in TILEC_SHARED if that is set.
-func casesFolder(t *testing.T) string {
-	if shared := os.Getenv("TILEC_SHARED"); shared != "" {
-		return filepath.Join(shared, "cases")
-	}
-	return testenv.Shared(t, "cases")
-}
-
 func TestCases(t *testing.T) { onEach(t, rig.runCases) }
 
 func TestCasesOnTheOtherEmulators(t *testing.T) {
@@ -40,15 +32,22 @@ func TestCasesUnderLLVM19(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(folder, "ld.lld")); err != nil {
 		t.Skip("this test needs Debian's llvm-19 and lld-19")
 	}
-	casesFolder(t)
 	command := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run", "^TestCases$")
 	command.Env = append(os.Environ(), "TILEC_LLVM="+folder, "TILEC_DEVICE="+emulator)
 	output, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 }
 
-func (r rig) runCases() {
-	paths := must(filepath.Glob(filepath.Join(casesFolder(r.T), "*.safetensors")))
+// These cases hold another project's weights, so they are not in the repository.
+func TestCasesWithTrainedWeights(t *testing.T) {
+	pattern := filepath.Join(testenv.Shared(t, "cases"), "bquant_trained_*.safetensors")
+	onEach(t, func(r rig) { r.runCasesMatching(pattern) })
+}
+
+func (r rig) runCases() { r.runCasesMatching(filepath.Join(testenv.Cases(r), "*.safetensors")) }
+
+func (r rig) runCasesMatching(pattern string) {
+	paths := must(filepath.Glob(pattern))
 	require.NotEmpty(r, paths)
 	for _, path := range paths {
 		r.each(strings.TrimSuffix(filepath.Base(path), ".safetensors"), func(r rig) { r.runCase(path) })

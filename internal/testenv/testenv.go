@@ -8,6 +8,7 @@ import (
 	"encoding/csv"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -33,6 +34,28 @@ func Root(t testing.TB) string {
 	}
 	t.Fatalf("no folder above %s holds a go.mod", startDir)
 	return ""
+}
+
+// Path returns the absolute path of a file or folder of the module.
+func Path(t testing.TB, elements ...string) string {
+	t.Helper()
+	return filepath.Join(Root(t), filepath.Join(elements...))
+}
+
+// Cases returns the folder of the conformance cases.
+func Cases(t testing.TB) string {
+	t.Helper()
+	return Path(t, "tests", "testdata", "cases")
+}
+
+// Script returns the path of a Python program in scripts.
+// Without Python the test is skipped, or fails if CI=true.
+func Script(t testing.TB, name string) string {
+	t.Helper()
+	if _, err := exec.LookPath("python3"); err != nil {
+		missing(t, "this test needs python3")
+	}
+	return Path(t, "scripts", name)
 }
 
 // Shared returns the absolute path of a file or folder in the reference material,

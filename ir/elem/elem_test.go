@@ -139,7 +139,7 @@ func TestEncodeAtTheEdges(t *testing.T) {
 }
 
 func TestConversionsMatchPyTorch(t *testing.T) {
-	paths, err := filepath.Glob(filepath.Join(testenv.Shared(t, "cases"), "convert_*"))
+	paths, err := filepath.Glob(filepath.Join(testenv.Cases(t), "convert_*"))
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
 	code := func(t tensorfile.Tensor, i int) uint64 {

@@ -21,7 +21,7 @@ import (
 
 func TestCasesRunThroughHIP(t *testing.T) {
 	t.Setenv("TILEC_CACHE", cmp.Or(os.Getenv("TILEC_CACHE"), t.TempDir()))
-	paths, err := filepath.Glob(filepath.Join(testenv.Shared(t, "cases"), "*.safetensors"))
+	paths, err := filepath.Glob(filepath.Join(testenv.Cases(t), "*.safetensors"))
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
 	backend := backWithEmulator(t, hip.UseFake(t))

@@ -143,7 +143,7 @@ func TestOneTensorNeedsNoOther(t *testing.T) {
 }
 
 func TestFilesFromPyTorch(t *testing.T) {
-	dir := testenv.Shared(t, "cases")
+	dir := testenv.Cases(t)
 	paths, err := filepath.Glob(filepath.Join(dir, "*.safetensors"))
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)

@@ -54,7 +54,7 @@ func TestEveryStdlibKernelIsExplainedByAScheduleThatCanBePasted(t *testing.T) {
 }
 
 func TestFiguresAreThoseOfTheBuiltObject(t *testing.T) {
-	loopmix := testenv.Shared(t, "tools", "loopmix")
+	loopmix := testenv.Script(t, "loopmix.py")
 	if testenv.LLVM(t).Version != 22 {
 		t.Skip("loopmix needs LLVM 22")
 	}

@@ -118,7 +118,7 @@ func (c *Command) Run(ctx context.Context) error {
 }
 
 func (c *Command) run(ctx context.Context, stdout, stderr io.Writer) error {
-	ids, err := c.ids()
+	ids, kinds, err := c.selected()
 	if err != nil {
 		return err
 	}
@@ -126,24 +126,25 @@ func (c *Command) run(ctx context.Context, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	report := newReport(c, ids, peers, stdout, stderr)
+	report := newReport(c, ids, kinds, peers, stdout, stderr)
 	if err := c.supervise(ctx, ids, report, stderr); err != nil {
 		return err
 	}
 	return report.finish()
 }
 
-// ids names the problems to be timed.
-func (c *Command) ids() ([]string, error) {
+// selected names the problems to be timed, and gives the op and type of those of a suite.
+func (c *Command) selected() (ids []string, kinds map[string]string, err error) {
 	if c.Suite == "" {
-		return c.Names, nil
+		return c.Names, nil, nil
 	}
 	cases, err := readSuite(c.Suite, c.Names)
-	var ids []string
+	kinds = map[string]string{}
 	for _, selected := range cases {
 		ids = append(ids, selected.id)
+		kinds[selected.id] = fmt.Sprintf("%s %s", selected.op, selected.a)
 	}
-	return ids, err
+	return ids, kinds, err
 }
 
 func (c *Command) tries() []string {

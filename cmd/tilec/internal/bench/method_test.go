@@ -61,7 +61,7 @@ func TestBurstAndSustainedTimes(t *testing.T) {
 
 // The rates follow from the times that the suite's peers took.
 func TestWorkIsCountedAsThePeersCountIt(t *testing.T) {
-	cases, err := readSuite(testenv.Shared(t, "bench", "cases.csv"), nil)
+	cases, err := readSuite(testenv.Path(t, "bench", "cases.csv"), nil)
 	require.NoError(t, err)
 	problems := map[string]*problem{}
 	for _, c := range cases {
@@ -130,7 +130,7 @@ func TestReport(t *testing.T) {
 `))
 	require.NoError(t, err)
 	var out bytes.Buffer
-	r := newReport(&Command{Subject: Subject{Suite: "s"}, Try: []string{"x=1", "y=1"}}, []string{"a", "b", "c"}, peers, &out, &out)
+	r := newReport(&Command{Subject: Subject{Suite: "s"}, Try: []string{"x=1", "y=1"}}, []string{"a", "b", "c"}, nil, peers, &out, &out)
 	r.begin(tilec.DeviceInfo{Name: "cuda:0", Model: "Card", Target: "sm_90a"})
 	r.add(result{ID: "a", Try: "x=1", Kind: "exact", Micros: 200, TFLOPS: 400, GBPS: 50, Checked: true})
 	r.add(result{ID: "a", Try: "y=1", Kind: "exact", Micros: 100, TFLOPS: 800, GBPS: 100, Error: new(2e-4)})
@@ -150,11 +150,37 @@ c    FAILED x=1
 fastest for a: 100.00 µs with 'y=1'
 fastest for b: 10.00 µs with 'x=1'
 geometric mean of the ratios, over 2 of 3 cases: 2.000
+the worst: 1.000, for b against best
+`, out.String())
+}
+
+func TestRatiosByOpAndType(t *testing.T) {
+	c, err := parse("--suite", save(t, "cases.csv", header+`a,gemm,bf16,bf16,bf16,rc,1,1x1x1
+b,requant,i8,i8,i8,rc,1,1x1x1
+c,gemm,bf16,bf16,bf16,rr,1,2x2x2
+d,gemm,f16,f16,f16,rc,1,1x1x1
+alone,gemm,f16,f16,f16,rc,1,2x2x2`))
+	require.NoError(t, err)
+	ids, kinds, err := c.selected()
+	require.NoError(t, err)
+	peers := map[string]result{"a": {Micros: 80}, "b": {Peer: "cublaslt", Micros: 5}, "c": {Micros: 20}, "d": {Micros: 20}}
+	var out bytes.Buffer
+	r := newReport(c, ids, kinds, peers, &out, &out)
+	for _, id := range ids {
+		r.add(result{ID: id, Kind: "exact", Micros: 10})
+	}
+	out.Reset()
+	require.NoError(t, r.finish())
+	assert.Equal(t, `geometric mean of the ratios, over 4 of 5 cases: 2.000
+  gemm bf16  4.000 over 2
+  gemm f16   2.000 over 1
+  requant i8 0.500 over 1
+the worst: 0.500, for b against cublaslt
 `, out.String())
 }
 
 func BenchmarkHostSetUp(b *testing.B) {
-	cases, err := readSuite(testenv.Shared(b, "bench", "cases.csv"), []string{"bquant_fp8_m4096", "gemm_f16_4096", "int4_bf16_m16"})
+	cases, err := readSuite(testenv.Path(b, "bench", "cases.csv"), []string{"bquant_fp8_m4096", "gemm_f16_4096", "int4_bf16_m16"})
 	require.NoError(b, err)
 	for _, c := range cases {
 		b.Run(c.id, func(b *testing.B) {

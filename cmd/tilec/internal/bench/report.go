@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"strings"
 
 	"tilec"
@@ -77,6 +76,7 @@ func readPeers(file string) (map[string]result, error) {
 type report struct {
 	command        *Command
 	ids            []string
+	kinds          map[string]string // a case's op and type, by id
 	peers          map[string]result
 	stdout, stderr io.Writer
 
@@ -86,8 +86,8 @@ type report struct {
 	results []result
 }
 
-func newReport(c *Command, ids []string, peers map[string]result, stdout, stderr io.Writer) *report {
-	r := &report{command: c, ids: ids, peers: peers, stdout: stdout, stderr: stderr, idWidth: len("case"), notes: map[string]bool{}}
+func newReport(c *Command, ids []string, kinds map[string]string, peers map[string]result, stdout, stderr io.Writer) *report {
+	r := &report{command: c, ids: ids, kinds: kinds, peers: peers, stdout: stdout, stderr: stderr, idWidth: len("case"), notes: map[string]bool{}}
 	for _, id := range ids {
 		r.idWidth = max(r.idWidth, len(id))
 	}
@@ -196,20 +196,17 @@ func (r *report) finish() error {
 			failed++
 		}
 	}
-	logSum, compared := 0.0, 0
+	var compared []result
 	for _, id := range r.ids {
 		best, ok := fastest[id]
 		if ok && len(r.command.Try) > 1 {
 			r.say("fastest for %s: %.2f µs with '%s'", id, best.Micros, best.Try)
 		}
 		if best.Ratio > 0 {
-			logSum += math.Log(best.Ratio)
-			compared++
+			compared = append(compared, best)
 		}
 	}
-	if compared > 0 {
-		r.say("geometric mean of the ratios, over %d of %d cases: %.3f", compared, len(r.ids), math.Exp(logSum/float64(compared)))
-	}
+	r.sayRatios(compared)
 	switch {
 	case failed == 0:
 		return nil
