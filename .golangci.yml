@@ -37,12 +37,12 @@ linters:
           list-mode: lax
           files: ["${config-path}/runtime/**", "!$test"]
           deny: [{pkg: tilec, desc: "the runtime needs no compiler"}]
-          allow: [tilec/internal/abi, tilec/internal/atomicfile, tilec/internal/diag, tilec/internal/formula, tilec/internal/isa, tilec/ir/elem, tilec/runtime]
+          allow: [tilec/internal/abi, tilec/internal/atomicfile, tilec/internal/diag, tilec/internal/formula, tilec/internal/isa, tilec/internal/prediction, tilec/ir/elem, tilec/runtime]
         emulator:
           list-mode: lax
           files: ["${config-path}/runtime/emu/**", "!$test"]
           deny: [{pkg: tilec, desc: "the emulator shares nothing with the compiler, so that both cannot be wrong together"}]
-          allow: [tilec/internal/isa, tilec/runtime$, tilec/runtime/emu]
+          allow: [tilec/internal/isa, tilec/internal/prediction, tilec/runtime$, tilec/runtime/emu]
         host:
           list-mode: lax
           files: ["${config-path}/internal/host/**", "!$test"]
@@ -53,7 +53,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/cmd/**", "${config-path}/internal/client/**", "!$test"]
           deny: [{pkg: tilec, desc: "the command is a client of the API"}]
-          allow: [tilec$, tilec/cmd, tilec/internal/atomicfile, tilec/internal/child, tilec/internal/client, tilec/internal/host/explain, tilec/internal/host/tuning, tilec/internal/strided, tilec/ir/elem, tilec/runtime/tensorfile, tilec/stdlib]
+          allow: [tilec$, tilec/cmd, tilec/internal/atomicfile, tilec/internal/child, tilec/internal/client, tilec/internal/host/explain, tilec/internal/host/tuning, tilec/internal/prediction, tilec/internal/strided, tilec/ir/elem, tilec/runtime/tensorfile, tilec/stdlib]
         examples:
           list-mode: lax
           files: ["${config-path}/examples/**", "!$test"]

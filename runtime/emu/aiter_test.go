@@ -11,8 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"tilec/internal/prediction"
 	"tilec/runtime"
 	"tilec/runtime/emu/internal/machine"
 )
@@ -24,14 +26,42 @@ type handWritten struct {
 	file         string
 	tileM, tileN int
 	m, n, k      int
+	predicted    func(prediction.Launch) // if it is set, the run is only timed
 }
 
-// TestAMDsHandWrittenGEMMs reads them from a checkout of ROCm/aiter.
-func TestAMDsHandWrittenGEMMs(t *testing.T) {
+func aiter(t *testing.T) string {
 	root := os.Getenv("TILEC_AITER")
 	if root == "" {
 		t.Skip("this test needs TILEC_AITER to name a checkout of ROCm/aiter")
 	}
+	return root
+}
+
+// AMD's traces of its own loops over such tiles reach 96 to 99%, and it ships these as its fastest.
+func TestAMDsLargestTilesArePredictedToBeBusy(t *testing.T) {
+	root := aiter(t)
+	for file, test := range map[string]func(*handWritten){
+		"bf16gemm/bf16gemm_bf16_tn_256x256.co":                   (*handWritten).bf16,
+		"bf16gemm/bf16gemm_bf16_tn_256x256_bpreshuffle.co":       (*handWritten).bf16,
+		"f4gemm/f4gemm_bf16_per1x32Fp4_BpreShuffle_256x256.co":   (*handWritten).fp4,
+		"f4gemm/f4gemm_bf16_per1x32Fp4_noBpreShuffle_256x256.co": (*handWritten).fp4,
+	} {
+		var loop *prediction.Loop
+		test(&handWritten{
+			rig: newRig(t, "gfx950", Options{}), Rand: rand.New(rand.NewPCG(5, 6)), file: filepath.Join(root, "hsa", "gfx950", file),
+			m: 512, n: 512, k: 8192, predicted: func(p prediction.Launch) { loop = p.Loop },
+		})
+		require.NotNil(t, loop, file)
+		t.Logf("%.1f%% in %s", 100*loop.Busy, file)
+		if !strings.Contains(file, "noBpreShuffle") { // which also has its weights to pass through LDS, and gets 92%
+			assert.GreaterOrEqual(t, loop.Busy, 0.95, "%s loses %v", file, loop.Losses)
+		}
+	}
+}
+
+// TestAMDsHandWrittenGEMMs reads them from a checkout of ROCm/aiter.
+func TestAMDsHandWrittenGEMMs(t *testing.T) {
+	root := aiter(t)
 	for folder, test := range map[string]func(*handWritten){
 		"gfx942/i8gemm": (*handWritten).int8, "gfx942/fp8gemm_blockscale": (*handWritten).fp8, "gfx942/bf16gemm": (*handWritten).bf16,
 		"gfx950/i8gemm": (*handWritten).int8, "gfx950/fp8gemm_blockscale": (*handWritten).fp8, "gfx950/bf16gemm": (*handWritten).bf16,
@@ -88,6 +118,10 @@ func (h *handWritten) run(arguments ...any) []float64 {
 			argument = uint32(n)
 		}
 		copy(params[16*i:], encode(argument))
+	}
+	if h.predicted != nil {
+		require.NoError(h, f.(*function).launch(prediction.Ask(h.Context(), h.predicted), h.DefaultStream(), [3]int{2, 2, 1}, params))
+		return nil
 	}
 	err = f.(*function).launch(h.Context(), h.DefaultStream(), [3]int{2, 2, 1}, params)
 	if strings.HasSuffix(h.file, "I8_BpreShuffle_112x256.co") {

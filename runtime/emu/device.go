@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"tilec/internal/prediction"
 	"tilec/runtime"
 	"tilec/runtime/emu/internal/machine"
 	"tilec/runtime/emu/internal/memory"
@@ -130,10 +131,14 @@ func (f *function) launch(ctx context.Context, on runtime.Stream, grid [3]int, p
 	tensors, _ := ctx.Value(tensorsKey{}).([]Tensor)
 	return s.inTurn(func() error {
 		return d.memory.Use(func(blocks memory.Map) error {
-			report, err := f.kernel.Run(ctx, machine.Launch{
+			launch := machine.Launch{
 				Grid: grid, Params: params, Memory: blocks, Tensors: tensors,
 				Seed: d.options.Seed, Budget: d.options.Budget, Check: d.options.Check,
-			})
+			}
+			if take := prediction.Asked(ctx); take != nil {
+				return f.predict(ctx, launch, take)
+			}
+			report, err := f.kernel.Run(ctx, launch)
 			d.addBanks(report.Banks)
 			if len(report.Findings) > 0 {
 				return errors.Join(err, &CheckError{report.Findings})

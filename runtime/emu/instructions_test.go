@@ -18,7 +18,7 @@ type snippet struct {
 
 func always(word int) func(int) int { return func(int) int { return word } }
 
-func when(condition bool, yes, no int) int {
+func when[T any](condition bool, yes, no T) T {
 	if condition {
 		return yes
 	}

@@ -4,6 +4,7 @@ package explain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -12,7 +13,9 @@ import (
 
 	"tilec/internal/abi"
 	"tilec/internal/host/assembler"
+	"tilec/internal/host/bind"
 	"tilec/internal/host/jit"
+	"tilec/internal/prediction"
 	"tilec/ir/target"
 	"tilec/lower"
 	"tilec/lower/toolchain"
@@ -51,6 +54,7 @@ type Report struct {
 	Estimate                string
 	Steps                   []*step
 	NoAssembly              string // why there is none
+	NoForecast              string // why the timing model failed
 
 	Source []string
 	Passes []dump
@@ -65,6 +69,7 @@ type step struct {
 	Timelines             []timeline
 	Assembly              []line
 	Loop                  *hotLoop
+	Forecast              *forecast
 }
 
 type dump struct{ Pass, Text string }
@@ -114,6 +119,10 @@ func New(ctx context.Context, request Request) (*Report, error) {
 	for _, warning := range choice.Spills(program.Variant, usages) {
 		r.Warnings = append(r.Warnings, warning.Error())
 	}
+	given := bind.Given{Numbers: map[string]bind.Number{}}
+	for name, size := range sizes {
+		given.Numbers[name] = bind.Number{Int: size}
+	}
 	sizes[abi.Units] = int64(t.Rates.Units)
 	for i, k := range program.Kernels() {
 		launch := program.Variant.Steps[i]
@@ -129,7 +138,41 @@ func New(ctx context.Context, request Request) (*Report, error) {
 		}
 		r.Steps = append(r.Steps, s)
 	}
-	return r, nil
+	if slices.Contains(prediction.Targets, t.Name) && assembly != "" && slices.ContainsFunc(r.Steps, (*step).multiplies) {
+		if err := r.addForecasts(ctx, t, instance, choice, given, request); err != nil {
+			r.NoForecast = err.Error()
+		}
+	}
+	return r, ctx.Err()
+}
+
+func (s *step) multiplies() bool {
+	return slices.ContainsFunc(s.Assembly, func(l line) bool { return l.Class == classes[0] })
+}
+
+func (r *Report) addForecasts(ctx context.Context, t *target.Target, instance *jit.Instance, choice *jit.Choice, given bind.Given, request Request) error {
+	layouts, err := instance.AskedLayouts()
+	if err != nil {
+		return err
+	}
+	binding, err := bind.Solve(instance.Signature, given, jit.BindLayouts(layouts))
+	if err != nil {
+		return err
+	}
+	launches, err := predict(ctx, t, choice, binding, request.Grouped)
+	if err != nil {
+		return err
+	}
+	if len(launches) < len(r.Steps) {
+		return errors.New("a launch has no workgroups at these sizes")
+	}
+	for i, s := range r.Steps {
+		s.Forecast = forecastOf(launches[i], filepath.Base(request.Filename), r.Source)
+		if s.Forecast == nil && s.multiplies() {
+			return errors.New("on tensors of zeros, it multiplies nothing; tilec tune --target takes indices with --value")
+		}
+	}
+	return nil
 }
 
 // completeSizes assumes the sizes that are not given, and says which those are.

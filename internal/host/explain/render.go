@@ -20,11 +20,12 @@ var (
 )
 
 var functions = template.FuncMap{
-	"indent": func(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") },
-	"next":   func(i int) int { return i + 1 },
-	"tracks": func() []string { return tracks },
-	"style":  func() html.CSS { return html.CSS(style) },
-	"script": func() html.JS { return html.JS(script) },
+	"indent":  func(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") },
+	"next":    func(i int) int { return i + 1 },
+	"percent": percent,
+	"tracks":  func() []string { return tracks },
+	"style":   func() html.CSS { return html.CSS(style) },
+	"script":  func() html.JS { return html.JS(script) },
 }
 
 // WriteText writes the report for a terminal.

@@ -8,10 +8,12 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"tilec"
 	"tilec/internal/host/tuning"
+	"tilec/internal/prediction"
 )
 
 // finalists is how many of the fastest are timed again, so that one lucky sample wins nothing.
@@ -20,9 +22,10 @@ const finalists = 3
 // Tune holds the command line of tilec tune, for kong.
 type Tune struct {
 	Subject
-	Most    int  `default:"32" placeholder:"N" help:"Time at most this many of the compiler's own candidates."`
-	Print   bool `help:"Print the winner as a schedule."`
-	NoStore bool `help:"Do not keep the winner."`
+	Target  string `placeholder:"TARGET" help:"Use no GPU: rank the candidates for gfx942 or gfx950 by their predicted clocks, and keep no winner."`
+	Most    int    `default:"32" placeholder:"N" help:"Time at most this many of the compiler's own candidates."`
+	Print   bool   `help:"Print the winner as a schedule."`
+	NoStore bool   `help:"Do not keep the winner."`
 }
 
 // search tells a worker which candidates its tries name.
@@ -36,6 +39,12 @@ func (t *Tune) Validate() error {
 	if t.Most < 1 {
 		return errors.New("--most must be positive")
 	}
+	if t.Target != "" && !slices.Contains(prediction.Targets, t.Target) {
+		return fmt.Errorf("--target %s: the timing model knows only %s", t.Target, strings.Join(prediction.Targets, " and "))
+	}
+	if t.Target != "" && t.Device != "" {
+		return errors.New("--target predicts and --device measures; give one of them")
+	}
 	return (&Command{Subject: t.Subject}).Validate()
 }
 
@@ -47,18 +56,24 @@ type tuner struct {
 	// measure has workers check and time a command's tries.
 	measure func(*Command, context.Context, []string, listener, io.Writer) error
 
-	notes map[string]bool
+	noting sync.Mutex // candidates that compile in parallel may warn
+	notes  map[string]bool
 }
 
 // Search runs the command. Only schedules go to stdout.
 func (t *Tune) Search(ctx context.Context, stdout, stderr io.Writer, progress func(task string)) (err error) {
-	device, err := tilec.Open(t.Device)
+	name := t.Device
+	if t.Target != "" {
+		name = "emu:" + t.Target
+	}
+	device, err := tilec.Open(name)
 	if err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(err, device.Close()) }()
-	if info := device.Info(); info.Emulated {
-		return fmt.Errorf("tuning needs a GPU: %s runs on the CPU, so its times say nothing of one", info.Name)
+	if info := device.Info(); info.Emulated && t.Target == "" {
+		return fmt.Errorf("tuning needs a GPU: %s runs on the CPU, so its times say nothing of one; --target %s ranks by a prediction",
+			info.Name, strings.Join(prediction.Targets, " or "))
 	}
 	return (&tuner{Tune: t, stdout: stdout, stderr: stderr, progress: progress, measure: (*Command).supervise}).run(ctx, device)
 }
@@ -66,6 +81,8 @@ func (t *Tune) Search(ctx context.Context, stdout, stderr io.Writer, progress fu
 func (t *tuner) say(format string, args ...any) { _, _ = fmt.Fprintf(t.stderr, format+"\n", args...) }
 
 func (t *tuner) note(text string) {
+	t.noting.Lock()
+	defer t.noting.Unlock()
 	if !t.notes[text] {
 		t.notes[text] = true
 		t.say("%s", text)
@@ -73,7 +90,7 @@ func (t *tuner) note(text string) {
 }
 
 func (t *tuner) run(ctx context.Context, device *tilec.Device) error {
-	if path := tuning.Path(); !t.NoStore {
+	if path := tuning.Path(); !t.NoStore && t.Target == "" {
 		if path == "" {
 			return errors.New("there is no file for winners; name one in TILEC_TUNING, or give --no-store")
 		} else if _, err := tuning.Read(path); err != nil {
@@ -87,9 +104,13 @@ func (t *tuner) run(ctx context.Context, device *tilec.Device) error {
 	if err != nil {
 		return err
 	}
+	tune := t.tune
+	if t.Target != "" {
+		tune = t.rank
+	}
 	var failures []error
 	for _, p := range problems {
-		if err := t.tune(ctx, device, p); ctx.Err() != nil || err != nil && len(problems) == 1 {
+		if err := tune(ctx, device, p); ctx.Err() != nil || err != nil && len(problems) == 1 {
 			return cmp.Or(ctx.Err(), err)
 		} else if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", p.id, err))
@@ -136,14 +157,17 @@ func (t *tuner) tune(ctx context.Context, device *tilec.Device, p *problem) erro
 	return t.keep(candidates[slices.IndexFunc(candidates, func(c tilec.Candidate) bool { return c.Variant == best.Try })], best)
 }
 
-func (t *tuner) keep(winner tilec.Candidate, measured result) error {
+// print writes the winner as a schedule, if that was asked for.
+func (t *tuner) print(winner tilec.Candidate, caveat string) (err error) {
 	if t.progress(""); t.Print {
-		if _, err := fmt.Fprintf(t.stdout, "// %s\n%s", winner.Variant, winner.Schedule()); err != nil {
-			return err
-		}
+		_, err = fmt.Fprintf(t.stdout, "// %s%s\n%s", caveat, winner.Variant, winner.Schedule())
 	}
-	if t.NoStore {
-		return nil
+	return err
+}
+
+func (t *tuner) keep(winner tilec.Candidate, measured result) error {
+	if err := t.print(winner, ""); err != nil || t.NoStore {
+		return err
 	}
 	path, err := winner.Store(time.Duration(measured.Micros * float64(time.Microsecond)))
 	if err == nil {

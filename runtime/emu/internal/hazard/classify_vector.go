@@ -134,6 +134,9 @@ func (in *instruction) matrix(target string, parsed listing.Instruction) {
 	}
 }
 
+// Passes returns how many passes, of 4 cycles each, an MFMA takes.
+func Passes(target string, line *listing.Line) int { return classify(target, line).passes }
+
 var severalBlocks = regexp.MustCompile(`_\d+b_`)
 
 // timeMFMA finds the unit that runs an MFMA, and its passes.

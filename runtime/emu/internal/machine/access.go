@@ -229,6 +229,7 @@ func load(parts ...*part) step {
 	return func(w *wave) {
 		for i, p := range parts {
 			p.locate(w, &w.access[i])
+			w.traceAccess(&w.access[i], false)
 			w.gather(&w.access[i], &w.rows[i])
 		}
 		if w.watch != nil {
@@ -245,6 +246,7 @@ func store(parts ...*part) step {
 		a, rows := &w.access[0], &w.rows[0]
 		for _, p := range parts {
 			p.locate(w, a)
+			w.traceAccess(a, true)
 			p.pack(w, rows)
 			if w.watch != nil {
 				w.watch.store(p, a, rows)
@@ -265,6 +267,7 @@ func (d *decoder) loadIntoLDS(p *part, offset uint32) step {
 	return func(w *wave) {
 		from, to, rows := &w.access[0], &w.access[1], &w.rows[0]
 		p.locate(w, from)
+		w.traceAccess(from, false)
 		w.gather(from, rows)
 		to.begin(w, bytes)
 		for lane := range lanesOf(to.lanes) {

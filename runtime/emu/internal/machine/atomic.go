@@ -111,6 +111,7 @@ func (d *decoder) ldsAtomic(name string) step {
 func (op *atomicOp) run(w *wave) {
 	a, rows, expected := &w.access[0], &w.rows[0], &w.rows[1]
 	op.operand.locate(w, a)
+	w.traceAccess(a, true)
 	op.operand.pack(w, rows)
 	if op.compares {
 		op.expected.pack(w, expected)

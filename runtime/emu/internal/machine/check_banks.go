@@ -43,8 +43,14 @@ func cdna4Banks(bytes int, write bool) ([]uint64, uint64) {
 type bankCycles struct{ phases, conflicts int64 }
 
 func (c *watch) countBanks(a *access, write bool) {
-	phases, banks := c.kernel.arch.banks(a.bytes, write)
-	cycles, words := &c.audit.cycles[c.at.index], ones((a.bytes+3)/4)
+	total, cycles := &c.audit.cycles[c.at.index], c.kernel.arch.banks.cycles(a, write)
+	total.phases += cycles.phases
+	total.conflicts += cycles.conflicts
+}
+
+func (m bankModel) cycles(a *access, write bool) (cycles bankCycles) {
+	phases, banks := m(a.bytes, write)
+	words := ones((a.bytes + 3) / 4)
 	for _, lanes := range phases {
 		if lanes &= a.lanes; lanes == 0 {
 			continue
@@ -60,6 +66,7 @@ func (c *watch) countBanks(a *access, write bool) {
 			cycles.conflicts += int64(busiestBank(a, lanes, banks) - 1)
 		}
 	}
+	return cycles
 }
 
 // busiestBank returns the most distinct words that some lanes ask of one bank.

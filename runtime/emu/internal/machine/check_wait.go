@@ -60,6 +60,7 @@ func (d *decoder) wait() step {
 	if most[scalarLoads] != 0 {
 		most[scalarLoads] = unlimited
 	}
+	d.in.leaves = most
 	return func(w *wave) {
 		if c := w.watch; c != nil {
 			for q, issued := range c.issued {

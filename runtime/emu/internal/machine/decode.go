@@ -21,7 +21,8 @@ type instruction struct {
 	indirect      bool
 	fillsHalf     bool // it loads half a register
 	effect        effect
-	queues        []queue // the counters that it raises; its result arrives by the first
+	queues        []queue  // the counters that it raises; its result arrives by the first
+	leaves        counters // the most operations that a wait leaves unfinished
 }
 
 // step does an instruction's work.

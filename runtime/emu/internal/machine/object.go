@@ -163,9 +163,12 @@ func (o *Object) Kernel(name string, threads, sharedBytes int) (*Kernel, error) 
 
 func (k *Kernel) waves() int { return (k.threads + k.lanes - 1) / k.lanes }
 
+// registers is how many a lane is given on gfx9, of both kinds.
+func (k *Kernel) registers() int { return int(k.Rsrc1&63+1) * 8 }
+
 // fits refuses what a card would not launch.
 func (k *Kernel) fits(sharedBytes int) error {
-	registers, perSIMD := int(k.Rsrc1&63+1)*8, (k.waves()+3)/4
+	registers, perSIMD := k.registers(), (k.waves()+3)/4
 	switch {
 	case k.threads < 1 || k.threads > mostThreads:
 		return fmt.Errorf("a workgroup has 1 to %d threads, not %d", mostThreads, k.threads)

@@ -31,10 +31,11 @@ type wave struct {
 	pc        int
 	at        *instruction
 	state     state
-	signalled bool   // it has arrived at a split barrier
-	mode      uint32 // the MODE register
-	scratch   []byte // each lane's in turn
-	watch     *watch // nil unless checking
+	signalled bool    // it has arrived at a split barrier
+	mode      uint32  // the MODE register
+	scratch   []byte  // each lane's in turn
+	watch     *watch  // nil unless checking
+	tracer    *tracer // nil unless tracing
 }
 
 // fault is what an instruction panics with when it cannot go on.
@@ -79,10 +80,13 @@ func (w *wave) run(limit int) int {
 		in := code[w.pc]
 		w.at = in
 		w.pc++
-		if w.watch == nil {
-			in.run(w)
-		} else {
+		switch {
+		case w.watch != nil:
 			w.watch.step(in)
+		case w.tracer != nil:
+			w.tracer.step(in)
+		default:
+			in.run(w)
 		}
 	}
 	return n
