@@ -8,6 +8,7 @@ require (
 	github.com/alecthomas/participle/v2 v2.1.4
 	github.com/ebitengine/purego v0.11.3
 	github.com/google/renameio/v2 v2.0.2
+	github.com/hashicorp/golang-lru/v2 v2.0.7
 	github.com/llir/llvm v0.3.6
 	github.com/posener/complete v1.2.3
 	github.com/rogpeppe/go-internal v1.16.0

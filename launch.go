@@ -25,7 +25,8 @@ func (k *Kernel) Run(ctx context.Context, d *Device, args Args) (map[string]*Ten
 }
 
 // Launch enqueues the kernel. Outputs must be given. Once it has seen these types, shapes,
-// strides and integers it allocates nothing, wherever the tensors lie.
+// strides and integers it allocates nothing, wherever the tensors lie. New sizes cost
+// microseconds, unless they need a new search or variant: see [Kernel.Precompile].
 func (k *Kernel) Launch(ctx context.Context, on *Stream, args Args) error {
 	if err := on.usable(); err != nil {
 		return err
@@ -71,7 +72,12 @@ func (k *Kernel) appendForms(key []byte, args Args) []byte {
 type warmLaunch struct {
 	work    work
 	binding *bind.Binding
-	sizes   map[string]bind.Number // the values that decide the form and are not in the key
+	sizes   []givenSize // the values that decide the form and are not in the key
+}
+
+type givenSize struct {
+	name  string
+	value bind.Number
 }
 
 func (k *Kernel) warmUp(ctx context.Context, d *Device, args Args) (*warmLaunch, error) {
@@ -82,10 +88,11 @@ func (k *Kernel) warmUp(ctx context.Context, d *Device, args Args) (*warmLaunch,
 	if err != nil {
 		return nil, err
 	}
-	w := &warmLaunch{work: work{groups: r.groups}, binding: r.groups[0], sizes: map[string]bind.Number{}}
+	defer r.forget()
+	w := &warmLaunch{work: work{groups: r.groups}, binding: r.groups[0]}
 	for name := range w.binding.Sizes {
 		if number, ok := bind.NumberOf(args[name]); ok {
-			w.sizes[name] = number
+			w.sizes = append(w.sizes, givenSize{name, number})
 		}
 	}
 	if r.choice == nil {
@@ -99,16 +106,13 @@ func (k *Kernel) warmUp(ctx context.Context, d *Device, args Args) (*warmLaunch,
 	if err != nil {
 		return nil, err
 	}
-	w.work.ready = executable.Single(r.values()[0], 0)
+	w.work.ready = executable.Single(r.known.Groups[0], 0)
 	return w, nil
 }
 
 func (w *warmLaunch) sameSizes(args Args) bool {
-	if len(w.sizes) == 0 {
-		return true
-	}
-	for name, size := range w.sizes {
-		if number, ok := bind.NumberOf(args[name]); !ok || number != size {
+	for _, size := range w.sizes {
+		if number, ok := bind.NumberOf(args[size.name]); !ok || number != size.value {
 			return false
 		}
 	}
@@ -152,7 +156,7 @@ func (c *warmCache) find(k *Kernel, key []byte) *warmLaunch {
 }
 
 func (c *warmCache) add(k *Kernel, key string, w *warmLaunch) {
-	// Warming up again costs no compilation, so a full cache simply starts afresh.
+	// Warming up again costs neither a search nor a compilation, so a full cache simply starts afresh.
 	const capacity = 1 << 14
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -51,6 +51,24 @@ func TestLaunchTakesTheFirstVariantWhoseGuardsHold(t *testing.T) {
 	assert.ErrorContains(t, err, "N = 1001, so N <= 1000 is false")
 }
 
+func TestALaunchTakesTheFirstCheapestVariantOfAMenu(t *testing.T) {
+	variant := func(name, rest string) string {
+		return `{"name": "` + name + `", ` + rest + `,
+			"steps": [{"symbol": "any", "threads": 64, "workgroups": "1", "params": {"bytes": 0, "fields": []}}]}`
+	}
+	k := must(LoadObject(fakeManifest(false,
+		variant("tuned", `"guards": [{"holds": "N == 7"}]`),
+		variant("narrow", `"cost": "N", "guards": [{"holds": "N < 1000"}]`),
+		variant("wide", `"cost": "100 * cdiv(N, 256)", "guards": [{"holds": "N < 1000"}]`),
+		variant("even", `"cost": "150", "guards": [{"holds": "N % 2 == 0 && N < 1000"}]`),
+		variant("another", `"schedule": "another", "cost": "0", "guards": [{"holds": "N < 2000"}]`),
+		variant("fallback", `"guards": []`)), nil, Options{}))
+	d, _ := openFake(t)
+	for n, want := range map[int]string{7: "tuned", 8: "narrow", 100: "narrow", 101: "wide", 301: "wide", 302: "even", 1000: "another", 2000: "fallback"} {
+		assert.Equal(t, want, must(k.Plan(d, scaleArgs(d, n))).Variant, n)
+	}
+}
+
 func TestALaunchWarnsOnceOfWhatTheDriverSpills(t *testing.T) {
 	for scratch, want := range map[int]int{0: 0, 72: 1} {
 		d, gpu := openFake(t)

@@ -27,10 +27,13 @@ func (k *Kernel) instance(t *target.Target, tensors map[string]bind.Tensor) (*ji
 	return source.Instance(t, tensors)
 }
 
+func (k *Kernel) layouts() bind.Layouts { return jit.BindLayouts(k.options.Layouts) }
+
 // resolved is a launch whose arguments fit the kernel.
 type resolved struct {
 	device    *Device
 	signature *runtime.Signature
+	names     bind.Names
 	instance  *jit.Instance // nil for a built object on a device that runs it
 	groups    []*bind.Binding
 	known     jit.Launch
@@ -55,7 +58,7 @@ func (k *Kernel) resolve(d *Device, groups []Args) (*resolved, error) {
 		return nil, err
 	}
 	for i := range groups {
-		binding, err := bind.Solve(r.signature, givens[i], jit.BindLayouts(k.options.Layouts))
+		binding, err := bind.Solve(r.signature, givens[i], k.layouts())
 		if err != nil {
 			return nil, inGroup(i, len(groups), err)
 		}
@@ -69,13 +72,13 @@ func (k *Kernel) specialise(d *Device, given bind.Given) (*resolved, error) {
 		if built := k.built.Manifest.Target; built != d.info.Target {
 			return nil, fmt.Errorf("%s was built for %s, and %s runs %s", k.name, built, d.info.Name, d.info.Target)
 		}
-		return &resolved{device: d, signature: &k.built.Manifest.Signature}, nil
+		return &resolved{device: d, signature: &k.built.Manifest.Signature, names: k.built.Names}, nil
 	}
 	instance, err := k.instance(d.target, given.Tensors)
 	if err != nil {
 		return nil, cmp.Or(k.misfit(given), err)
 	}
-	return &resolved{device: d, signature: instance.Signature, instance: instance}, nil
+	return &resolved{device: d, signature: instance.Signature, names: instance.Names, instance: instance}, nil
 }
 
 // misfit returns the mistake in what was given that would leave a parameter without its value, if any.
@@ -114,10 +117,6 @@ func (k *Kernel) choose(d *Device, groups []Args, needOutputs bool) (*resolved, 
 	if err != nil {
 		return nil, err
 	}
-	layouts := map[string]passes.Layout{}
-	if len(groups) == 0 {
-		layouts = k.options.Layouts
-	}
 	for i, binding := range r.groups {
 		if err := binding.Need(needOutputs); err != nil {
 			return nil, inGroup(i, len(groups), err)
@@ -125,14 +124,27 @@ func (k *Kernel) choose(d *Device, groups []Args, needOutputs bool) (*resolved, 
 		if !slices.Equal(binding.Packed(), r.groups[0].Packed()) {
 			return nil, fmt.Errorf("group %d has %v packed, and group 0 has %v; they must agree", i, binding.Packed(), r.groups[0].Packed())
 		}
-		for _, name := range binding.Packed() {
-			layouts[name] = passes.Packed
-		}
 	}
 	if err := bind.CheckOverlap(r.groups); err != nil {
 		return nil, err
 	}
-	return r, k.chooseVariant(r, jit.Launch{Groups: r.values(), Layouts: layouts})
+	known := r.launch()
+	if len(groups) == 0 {
+		known.Layouts = k.options.Layouts
+	}
+	return r, k.chooseVariant(r, known)
+}
+
+// launch is what the bound groups tell the chooser.
+func (r *resolved) launch() jit.Launch {
+	known := jit.Launch{Groups: r.values()}
+	if len(r.groups) > 0 && r.groups[0].Packed() != nil {
+		known.Layouts = map[string]passes.Layout{}
+		for _, name := range r.groups[0].Packed() {
+			known.Layouts[name] = passes.Packed
+		}
+	}
+	return known
 }
 
 func (k *Kernel) chooseVariant(r *resolved, known jit.Launch) (err error) {
@@ -152,10 +164,23 @@ func (k *Kernel) chooseVariant(r *resolved, known jit.Launch) (err error) {
 	return err
 }
 
+// spareValues holds empty maps that have room, since growing one is much of a new size's cost.
+var spareValues = sync.Pool{New: func() any { return map[string]int64{} }}
+
+// forget gives up what the chooser was told, of which nothing may be in use.
+func (r *resolved) forget() {
+	for _, values := range r.known.Groups {
+		clear(values)
+		spareValues.Put(values)
+	}
+	r.known.Groups = nil
+}
+
 func (r *resolved) values() []map[string]int64 {
 	values := make([]map[string]int64, len(r.groups))
 	for i, binding := range r.groups {
-		values[i] = binding.Values()
+		values[i] = spareValues.Get().(map[string]int64)
+		binding.PutValues(values[i], r.names)
 		values[i][abi.Units] = int64(r.device.info.Units)
 	}
 	return values

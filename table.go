@@ -107,7 +107,7 @@ func (t *Table) Encode(args Args) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	binding, err := bind.Solve(r.signature, given, jit.BindLayouts(t.kernel.options.Layouts))
+	binding, err := bind.Solve(r.signature, given, t.kernel.layouts())
 	if err != nil {
 		return nil, err
 	}

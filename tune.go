@@ -38,11 +38,12 @@ func (k *Kernel) Candidates(d *Device, most int, groups ...Args) ([]Candidate, e
 	return candidates, err
 }
 
-// Schedule prints the candidate as source, for launches of about the same sizes.
+// Schedule prints the candidate as source, for the launches that it would serve if stored.
 func (c Candidate) Schedule() string { return c.Kernel.candidate.Source(c.launch) }
 
 // Store notes that the candidate won, with the time of one launch, and returns the file's
-// path. Kernels that are loaded later take it for such launches on that model of device.
+// path. Kernels that are loaded later take it on that model of device, at these sizes and at
+// those nearby that it does not slow.
 func (c Candidate) Store(took time.Duration) (path string, err error) {
 	return c.Kernel.candidate.Store(c.launch, float64(took)/float64(time.Microsecond))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tilec/internal/host/hostdev"
+	"tilec/internal/host/tuning"
 	"tilec/internal/testenv"
 	"tilec/runtime"
 	"tilec/stdlib"
@@ -76,7 +77,7 @@ func TestCandidatesAreTheAlternativesThatFit(t *testing.T) {
 	assert.Len(t, must(r.gemm(wide, Options{Set: map[string]string{"prefetch": "3"}}).Candidates(r.device, 1, args)), 2)
 
 	printed := candidates[3].Schedule()
-	assert.Contains(t, printed, "schedule tuned of gemm for gfx942 when M > 16 && (M > 64 && M <= 128 && K > 64 && K <= 128 && N > 32 && N <= 64) {\n")
+	assert.Regexp(t, `schedule tuned of gemm for gfx942 when M > 16 && \((M == 100|M >= \d+ && M <= \d+) && K == 128 && N == 64\) \{\n`, printed)
 	assert.Regexp(t, `block += \(m: 64, n: 64, k: 32\)\n +warps += `, printed)
 	assert.Equal(t, candidates[3].Variant, must(r.gemm(printed, Options{}).Plan(r.device, args)).Variant)
 }
@@ -94,17 +95,17 @@ func TestTheCompilersOwnCandidates(t *testing.T) {
 	}
 	assert.Len(t, variants, 8)
 	winner := r.store(k, args)
-	assert.Equal(t, winner.Variant, must(r.gemm("", set).Plan(r.device, r.args(600, 264))).Variant)
+	assert.Equal(t, winner.Variant, must(r.gemm("", set).Plan(r.device, args)).Variant)
 
 	x := Args{"x": must(r.device.NewTensor(F16, 2, 64, 8, 32, 32))}
 	assert.Greater(t, len(must(must(Load("transpose", Options{})).Candidates(r.device, 8, x))), 1, "a kernel without products has some too")
 }
 
-func TestAWinnerServesItsClassAlone(t *testing.T) {
+func TestAWinnerServesOnlyLaunchesLikeItsOwn(t *testing.T) {
 	r := newTuningRig(t)
 	winner := r.store(r.gemm(wide, Options{}), r.args(100, 128))
 	k := r.gemm("// a comment changes nothing\n"+wide, Options{})
-	plan := must(k.Plan(r.device, r.args(65, 96)))
+	plan := must(k.Plan(r.device, r.args(100, 128)))
 	assert.Equal(t, []any{winner.Variant, "wide", true}, []any{plan.Variant, plan.Schedule, plan.Tuned})
 
 	columns := r.args(128, 128)
@@ -113,7 +114,7 @@ func TestAWinnerServesItsClassAlone(t *testing.T) {
 	for why, plan := range map[string]Plan{
 		"smaller":          must(k.Plan(r.device, r.args(64, 128))),
 		"larger":           must(k.Plan(r.device, r.args(129, 128))),
-		"broken promise":   must(k.Plan(r.device, r.args(100, 120))),
+		"other weights":    must(k.Plan(r.device, r.args(100, 96))),
 		"another layout":   must(k.Plan(r.device, columns)),
 		"another model":    must(k.Plan(other.device, other.args(100, 128))),
 		"another type":     must(r.gemm(wide, Options{Set: map[string]string{"TC": "f32"}}).Plan(r.device, r.args(100, 128))),
@@ -124,17 +125,51 @@ func TestAWinnerServesItsClassAlone(t *testing.T) {
 	}
 }
 
-func TestBuildHoldsTheWinners(t *testing.T) {
+func TestTheFileThePrintedScheduleAndAnObjectServeTheSameSizes(t *testing.T) {
 	testenv.LLVM(t)
 	r := newTuningRig(t)
 	winner := r.store(r.gemm(wide, Options{}), r.args(100, 128))
-	k := r.gemm(wide, Options{Schedule: "wide"})
-	assert.Equal(t, []string{winner.Variant}, must(k.Build(t.Context(), BuildOptions{Sizes: map[string]int{"M": 128, "N": 64, "K": 128}})).Variants)
+	span := must(tuning.Read(r.path))[0].Serves["M"]
+	require.True(t, 64 < span[0] && span[0] <= 100 && 100 <= span[1] && span[1] <= 128, span)
+
+	k, pasted := r.gemm(wide, Options{Schedule: "wide"}), r.gemm(winner.Schedule(), Options{})
+	assert.Equal(t, []string{winner.Variant}, must(k.Build(t.Context(), BuildOptions{Sizes: map[string]int{"M": 100, "N": 64, "K": 128}})).Variants)
 	object := must(k.Build(t.Context(), BuildOptions{}))
 	built := must(LoadObject(object.Manifest, object.Code, Options{}))
-	for rows, tuned := range map[int]bool{64: false, 65: true, 128: true, 129: false} {
-		assert.Equal(t, tuned, must(built.Plan(r.device, r.args(rows, 128))).Variant == winner.Variant, rows)
+	for rows := 60; rows <= 132; rows++ {
+		args, served := r.args(rows, 128), span[0] <= int64(rows) && int64(rows) <= span[1]
+		assert.Equal(t, served, must(k.Plan(r.device, args)).Tuned, rows)
+		assert.Equal(t, served, must(pasted.Plan(r.device, args)).Schedule == "tuned", rows)
+		assert.Equal(t, served, must(built.Plan(r.device, args)).Variant == winner.Variant, rows)
 	}
+}
+
+func TestEachTunedSizeOfAClassKeepsItsWinner(t *testing.T) {
+	r := newTuningRig(t)
+	want := map[int]string{}
+	for i, rows := range []int{100, 101, 100} {
+		candidate := must(r.gemm(wide, Options{}).Candidates(r.device, 4, r.args(rows, 128)))[i+1]
+		must(candidate.Store(time.Millisecond))
+		want[rows] = candidate.Variant
+	}
+	assert.Len(t, must(tuning.Read(r.path)), 2)
+	k := r.gemm(wide, Options{})
+	for rows, variant := range want {
+		assert.Equal(t, variant, must(k.Plan(r.device, r.args(rows, 128))).Variant, rows)
+	}
+}
+
+func TestAWinnerWithoutItsSizesServesItsClassAndKeepsItsPromises(t *testing.T) {
+	r := newTuningRig(t)
+	r.store(r.gemm(wide, Options{}), r.args(100, 128))
+	old := must(tuning.Read(r.path))[0]
+	old.TunedAt, old.Serves = nil, nil
+	require.NoError(t, os.Remove(r.path))
+	require.NoError(t, tuning.Add(r.path, old))
+	k := r.gemm(wide, Options{})
+	assert.True(t, must(k.Plan(r.device, r.args(128, 128))).Tuned)
+	assert.False(t, must(k.Plan(r.device, r.args(128, 120))).Tuned, "pad leaves k out")
+	assert.False(t, must(k.Plan(r.device, r.args(129, 128))).Tuned)
 }
 
 func TestTheFileCostsOnlySpeed(t *testing.T) {

@@ -25,7 +25,9 @@ type Manifest struct {
 	Grouped bool `json:"grouped,omitempty"`
 	// Packed gives, for each argument that must come preshuffled, the packing's version.
 	Packed map[string]int `json:"packed,omitempty"`
-	// Variants are tried in order: a launch takes the first whose guards hold.
+	// Variants are tried in order: a launch takes the first whose guards hold. If that has a
+	// cost, it begins a menu, which runs on while the variants have costs and the same schedule.
+	// The launch then takes the first of the least cost among those whose guards hold.
 	Variants []Variant `json:"variants"`
 	// Sources holds the kernel's file and then its imports, for the interpreter.
 	Sources []Source `json:"sources,omitempty"`

@@ -32,6 +32,7 @@ type Variant struct {
 	Name      string        `json:"name"`                // spells out the configuration
 	Schedule  string        `json:"schedule,omitempty"`  // the declared schedule that it follows
 	Guards    []Guard       `json:"guards"`              // all must hold; in a grouped launch, for every group
+	Cost      *formula.Expr `json:"cost,omitempty"`      // estimated nanoseconds, if it is one of a menu
 	Workspace *formula.Expr `json:"workspace,omitempty"` // bytes of scratch memory; in a grouped launch, per group
 	Record    *Block        `json:"record,omitempty"`    // set if the variant is grouped: one group's arguments
 	Steps     []Step        `json:"steps"`               // launched in order on one stream

@@ -68,7 +68,7 @@ func (e *Expr) Is(value int64) bool { return e.Op == Number && e.Value == value 
 
 // Equal reports whether two expressions are written alike.
 func (e *Expr) Equal(other *Expr) bool {
-	if e == nil || other == nil {
+	if e == other || e == nil || other == nil {
 		return e == other
 	}
 	return e.Op == other.Op && e.Value == other.Value && e.Name == other.Name && e.X.Equal(other.X) && e.Y.Equal(other.Y)
@@ -107,6 +107,27 @@ func (e *Expr) With(values map[string]int64) *Expr {
 
 // Not returns the condition that e is false.
 func Not(e *Expr) *Expr { return Binary(Eq, e, Int(0)) }
+
+// All returns the condition that each of some conditions is true.
+func All(conditions ...*Expr) *Expr {
+	all := Int(1)
+	for _, condition := range conditions {
+		if all.Is(1) {
+			all = condition
+		} else if !condition.Is(1) {
+			all = Binary(And, all, condition)
+		}
+	}
+	return all
+}
+
+// Conjuncts undoes All.
+func (e *Expr) Conjuncts() []*Expr {
+	if e.Op != And {
+		return []*Expr{e}
+	}
+	return append(e.X.Conjuncts(), e.Y.Conjuncts()...)
+}
 
 // Eval returns e's value, and false if values lacks one of its names.
 func (e *Expr) Eval(values map[string]int64) (int64, bool) {

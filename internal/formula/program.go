@@ -10,7 +10,7 @@ import "slices"
 // be run from many goroutines, each with slots of its own.
 type Program struct {
 	initial []int64
-	inputs  []string
+	inputs  []input
 	steps   []step
 	slots   map[node]int
 }
@@ -21,6 +21,11 @@ type node struct {
 	value int64
 	name  string
 	x, y  int
+}
+
+type input struct {
+	name string
+	slot int
 }
 
 type step struct {
@@ -43,11 +48,31 @@ func (p *Program) Add(e *Expr) int {
 }
 
 // Inputs lists the names that have a slot, in the order of their first use.
-func (p *Program) Inputs() []string { return slices.Clone(p.inputs) }
+func (p *Program) Inputs() (names []string) {
+	for _, in := range p.inputs {
+		names = append(names, in.name)
+	}
+	return names
+}
 
 // NewSlots returns slots for the program as it is now, with every input 0.
 // They serve any number of runs.
 func (p *Program) NewSlots() []int64 { return slices.Clone(p.initial) }
+
+// Eval runs the program on values, of which a later map overrides an earlier one. A name that
+// they all lack is 0. It returns the slots, which reuse room if that is large enough.
+func (p *Program) Eval(room []int64, values ...map[string]int64) []int64 {
+	slots := append(room[:0], p.initial...)
+	for _, known := range values {
+		for _, in := range p.inputs {
+			if value, ok := known[in.name]; ok {
+				slots[in.slot] = value
+			}
+		}
+	}
+	p.Run(slots)
+	return slots
+}
 
 // Run computes every formula from the inputs in slots.
 func (p *Program) Run(slots []int64) {
@@ -67,7 +92,7 @@ func (p *Program) slot(n node) int {
 	p.slots[n] = slot
 	p.initial = append(p.initial, n.value)
 	if n.op == Named {
-		p.inputs = append(p.inputs, n.name)
+		p.inputs = append(p.inputs, input{n.name, slot})
 	} else if n.op != Number {
 		p.steps = append(p.steps, step{operators[n.op], int32(slot), int32(n.x), int32(n.y)})
 	}

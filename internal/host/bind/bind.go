@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"tilec/internal/abi"
 	"tilec/internal/diag"
 	"tilec/internal/strided"
 	"tilec/ir/elem"
@@ -49,20 +48,23 @@ type Binding struct {
 	// Sizes holds the sizes, and the integer scalars that were given.
 	Sizes map[string]int64
 
-	origins map[string]string // the argument that gave a size
+	origins []origin
 }
+
+// origin names the argument that gave a size.
+type origin struct{ size, argument string }
 
 // Solve finds the sizes and checks what is given. Tensors that are not given are taken to
 // be dense and aligned.
 func Solve(sig *runtime.Signature, given Given, layouts Layouts) (*Binding, error) {
-	b := &Binding{Signature: sig, Operands: make([]Operand, len(sig.Arguments)), Sizes: map[string]int64{}, origins: map[string]string{}}
+	b := &Binding{Signature: sig, Operands: make([]Operand, len(sig.Arguments)), Sizes: map[string]int64{}, origins: make([]origin, 0, len(sig.Sizes))}
 	if err := b.takeSizes(given); err != nil {
 		return nil, err
 	}
 	for i := range sig.Arguments {
 		arg := &sig.Arguments[i]
-		if err := CheckRank(arg.Name, arg.Span, extentsOf(arg), given); err != nil {
-			return nil, err
+		if !hasRank(arg.Name, len(arg.Shape), given) {
+			return nil, CheckRank(arg.Name, arg.Span, extentsOf(arg), given)
 		}
 	}
 	for i := range sig.Arguments {
@@ -81,6 +83,14 @@ func Solve(sig *runtime.Signature, given Given, layouts Layouts) (*Binding, erro
 		return nil, err
 	}
 	return b, b.fixShapes(false, given, layouts)
+}
+
+func hasRank(name string, rank int, given Given) bool {
+	if tensor, isTensor := given.Tensors[name]; isTensor {
+		return rank > 0 && len(tensor.Shape) == rank
+	}
+	_, isNumber := given.Numbers[name]
+	return !isNumber || rank == 0
 }
 
 // CheckRank refuses an argument that was given with another number of dimensions than it has
@@ -103,9 +113,16 @@ func CheckRank(name string, at diag.Span, extents []string, given Given) error {
 // takeSizes takes the sizes that are given outright, and refuses unknown names.
 func (b *Binding) takeSizes(given Given) error {
 	sig := b.Signature
-	var arguments []string
+	arguments, others := make([]string, 0, 16), len(given.Tensors)+len(given.Numbers)
 	for _, arg := range sig.Arguments {
 		arguments = append(arguments, arg.Name)
+		_, isTensor := given.Tensors[arg.Name]
+		if _, isNumber := given.Numbers[arg.Name]; isTensor || isNumber {
+			others--
+		}
+	}
+	if others == 0 {
+		return nil
 	}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(given.Tensors)), slices.Sorted(maps.Keys(given.Numbers))) {
 		number, isNumber := given.Numbers[name]
@@ -188,13 +205,19 @@ func HoldsNibbles(tensor, argument elem.Type) bool {
 	return argument.Bits() == 4 && tensor.IsInt() && tensor.Bits() >= 8
 }
 
-// Nibbles views an integer tensor's bytes as 4-bit elements, and returns the dimension
-// that they pack along: the last, wherever it could be.
-func Nibbles(words strided.View, t elem.Type) (strided.View, int, bool) {
-	inner, perWord := words.Contiguous(), words.Type.Bits()/4
+// NibbleDimension returns the dimension along which words would hold 4-bit elements: the last,
+// wherever it could be. It is -1 if none is contiguous.
+func NibbleDimension(words strided.View) int {
+	inner := words.Contiguous()
 	if last := len(words.Shape) - 1; last >= 0 && (words.Packed || words.Strides[last] == 1 || inner < 0 && words.Shape[last] <= 1) {
-		inner = last
+		return last
 	}
+	return inner
+}
+
+// Nibbles views an integer tensor's bytes as 4-bit elements, and returns the dimension that they pack along.
+func Nibbles(words strided.View, t elem.Type) (strided.View, int, bool) {
+	inner, perWord := NibbleDimension(words), words.Type.Bits()/4
 	if inner < 0 {
 		return words, 0, false
 	}
@@ -226,23 +249,6 @@ func (b *Binding) Words() []int64 {
 		words[i] = operand.Word
 	}
 	return words
-}
-
-// Values returns what is known of the launch, under the names of package abi.
-func (b *Binding) Values() map[string]int64 {
-	values := maps.Clone(b.Sizes)
-	for i, arg := range b.Signature.Arguments {
-		operand := b.Operands[i]
-		if !arg.IsScalar() {
-			values[abi.Address(arg.Name)] = operand.Word
-		} else if operand.Given {
-			values[arg.Name] = operand.Word
-		}
-		for dim, stride := range operand.Strides {
-			values[abi.Stride(arg.Name, dim)] = int64(stride)
-		}
-	}
-	return values
 }
 
 // Packed lists the arguments that are preshuffled.

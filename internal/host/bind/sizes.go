@@ -16,7 +16,7 @@ import (
 // since their last word may be partly used.
 func (b *Binding) solveSizes(given Given) error {
 	for _, words := range []bool{false, true} {
-		for known := -1; known != len(b.Sizes); {
+		for known := -1; known != len(b.Sizes) && !b.isSolved(); {
 			known = len(b.Sizes)
 			for i := range b.Signature.Arguments {
 				arg := &b.Signature.Arguments[i]
@@ -40,6 +40,17 @@ func (b *Binding) solveSizes(given Given) error {
 	return nil
 }
 
+// isSolved reports whether every size and integer scalar has its value.
+func (b *Binding) isSolved() bool {
+	names := len(b.Signature.Sizes)
+	for i := range b.Signature.Arguments {
+		if arg := &b.Signature.Arguments[i]; arg.IsScalar() && !arg.Type.IsFloat() {
+			names++
+		}
+	}
+	return len(b.Sizes) == names
+}
+
 func (b *Binding) solveFrom(arg *runtime.Argument, shape []int) error {
 	for dim, extent := range arg.Shape {
 		name, slope, intercept, ok := linear(extent, b.Sizes)
@@ -51,7 +62,7 @@ func (b *Binding) solveFrom(arg *runtime.Argument, shape []int) error {
 			return diag.Errorf(arg.Span, "%s has shape %s, but %s is needed", arg.Name, strided.Format(shape), declaredShape(arg)).
 				Notef("%s is not %d for any size %s", extent, shape[dim], name)
 		}
-		b.Sizes[name], b.origins[name] = rest/slope, arg.Name
+		b.Sizes[name], b.origins = rest/slope, append(b.origins, origin{name, arg.Name})
 	}
 	return nil
 }
@@ -186,8 +197,10 @@ func (b *Binding) describe(formulas ...*formula.Expr) string {
 }
 
 func (b *Binding) origin(size string) string {
-	if arg, ok := b.origins[size]; ok {
-		return " (from " + arg + ")"
+	for _, o := range b.origins {
+		if o.size == size {
+			return " (from " + o.argument + ")"
+		}
 	}
 	return ""
 }

@@ -2,8 +2,6 @@ package jit
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -19,20 +17,16 @@ import (
 	"tilec/runtime"
 )
 
-// large ends the last size class, for which typicalLarge is planned.
-const large, typicalLarge = math.MaxInt32, 16384
-
-// sizeClasses bound a kernel's first size, which by custom is the one that varies from
-// launch to launch. An object holds the compiler's choice for each. The bounds are the
-// planner's own, so that an object takes the variant that the JIT would.
-var sizeClasses = []int64{8, 16, 64, 341, 682, 1365, 2730, 5461, large}
+// large is the most that a size can be.
+const large = math.MaxInt32
 
 // Build is the variants of an object, in the order in which a launch tries them.
 type Build struct {
 	instance *Instance
 	layouts  map[string]passes.Layout
 	choices  []*Choice
-	when     [][]abi.Guard // for each choice, beyond its own guards
+	when     [][]abi.Guard   // for each choice, beyond its own guards
+	costs    []*formula.Expr // for each choice; nil unless it is one of a menu
 }
 
 // Build chooses an object's variants. Sizes and integer scalars that are given guide the
@@ -69,6 +63,7 @@ func (b *Build) add(choice *Choice, when ...abi.Guard) {
 		when = append(when, whenGuard(choice.declared))
 	}
 	b.choices, b.when = append(b.choices, choice), append(b.when, when)
+	b.costs = append(b.costs, nil)
 }
 
 func (b *Build) addExact(sizes map[string]int64) error {
@@ -80,7 +75,7 @@ func (b *Build) addExact(sizes map[string]int64) error {
 	if err != nil {
 		return err
 	}
-	choice, err := b.instance.Choose(Launch{Groups: []map[string]int64{binding.Values()}, Layouts: b.layouts})
+	choice, err := b.instance.Choose(Launch{Groups: []map[string]int64{binding.Values()}, Layouts: b.layouts, afresh: true})
 	if err == nil {
 		b.add(choice)
 	}
@@ -98,95 +93,6 @@ func BindLayouts(layouts map[string]passes.Layout) (lists bind.Layouts) {
 		}
 	}
 	return lists
-}
-
-// class is a range of the first size, and what a launch in it looks like.
-type class struct {
-	top    int64
-	launch Launch
-	values map[string]int64 // as in launch, but always at the top of the range
-}
-
-func (b *Build) classes(sizes map[string]int64) []class {
-	names := b.instance.Kernel.Sizes
-	with := func(top int64) map[string]int64 {
-		values := map[string]int64{}
-		if len(names) > 0 {
-			values[names[0]] = top
-		}
-		maps.Copy(values, sizes)
-		return values
-	}
-	var classes []class
-	for _, top := range sizeClasses {
-		hints := with(min(top, typicalLarge))
-		classes = append(classes, class{top, Launch{Groups: []map[string]int64{hints}, Layouts: b.layouts}, with(top)})
-	}
-	return classes
-}
-
-func (b *Build) addDeclared(sizes map[string]int64) error {
-	in := b.instance
-	for _, declared := range in.schedules {
-		if err := in.matches(declared, Launch{}); err != nil {
-			if in.source.Options.Schedule != "" {
-				return err
-			}
-			continue
-		}
-		// What the schedule leaves out is chosen for the largest class that it serves.
-		launch := Launch{Layouts: b.layouts}
-		for _, c := range b.classes(sizes) {
-			if holds, known := declared.When.Eval(c.values); holds != 0 || !known {
-				launch = c.launch
-			}
-		}
-		launch.hinted = true
-		choice, err := in.follow(declared, launch)
-		if err != nil {
-			return err
-		}
-		if choice != nil {
-			b.addTuned(declared, sizes)
-			b.add(choice)
-		}
-	}
-	return nil
-}
-
-// covered reports whether a declared schedule surely takes every aligned launch of a class.
-func (b *Build) covered(c class) bool {
-	return slices.ContainsFunc(b.choices, func(choice *Choice) bool {
-		if choice.declared == nil || choice.Tuned || promise(choice.declared.Default()) != "" {
-			return false
-		}
-		holds, known := choice.declared.When.Eval(c.values)
-		return known && holds != 0
-	})
-}
-
-func (b *Build) addOwn(sizes map[string]int64) error {
-	b.addTuned(nil, sizes)
-	for _, c := range b.classes(sizes) {
-		if b.covered(c) {
-			continue
-		}
-		c.launch.hinted = true
-		choice, err := b.instance.follow(nil, c.launch)
-		if err != nil {
-			return err
-		}
-		if last := len(b.choices) - 1; last >= 0 && b.choices[last].declared == nil && !b.choices[last].Tuned && b.choices[last].Key == choice.Key {
-			b.choices, b.when = b.choices[:last], b.when[:last]
-		}
-		if c.top == large || len(b.instance.Kernel.Sizes) == 0 {
-			b.add(choice)
-			continue
-		}
-		within := formula.Binary(formula.Le, formula.Name(b.instance.Kernel.Sizes[0]), formula.Int(c.top))
-		b.add(choice, abi.Guard{Holds: within, Reason: fmt.Sprintf("this variant is for %s", within)})
-	}
-	return nil
 }
 
 // addFallbacks ends the list with what takes any size and alignment. Where the user
@@ -238,6 +144,7 @@ func (b *Build) Object(ctx context.Context, file string) ([]byte, *runtime.Manif
 	}
 	for i, variant := range code.Variants {
 		variant.Schedule, variant.Guards = b.choices[i].Schedule, slices.Concat(b.when[i], variant.Guards)
+		variant.Cost = b.costs[i]
 		m.Variants = append(m.Variants, runtime.Variant{Variant: variant, Rounding: b.choices[i].Rounding})
 	}
 	return code.Object, m, nil

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"tilec/internal/abi"
+	"tilec/internal/formula"
+	"tilec/internal/host/bind"
 	"tilec/internal/host/cache"
 	"tilec/internal/strided"
 	"tilec/ir/target"
@@ -19,9 +21,12 @@ import (
 // Built is an object that was compiled ahead of time.
 type Built struct {
 	Manifest *runtime.Manifest
-	Options  Options // as it was built
+	Names    bind.Names // of its signature
+	Options  Options    // as it was built
 
-	variants []*Choice // those that a launch may take
+	variants      []*Choice // those that a launch may take
+	program       formula.Program
+	guards, costs []int // for each of the variants, the slots of program that say whether it takes a launch, and at what cost
 }
 
 // OpenBuilt checks an object against its manifest, and both against what the user asks for.
@@ -30,6 +35,7 @@ func OpenBuilt(m *runtime.Manifest, object []byte, asked Options) (*Built, error
 		return nil, fmt.Errorf("%s is not the object that the manifest describes; build the kernel again", m.Object.File)
 	}
 	b := &Built{Manifest: m, Options: Options{Kernel: m.Kernel, Set: m.Params, Layouts: map[string]passes.Layout{}, Grouped: m.Grouped}}
+	b.Names = bind.NamesOf(&m.Signature)
 	maps.Copy(b.Options.Layouts, asked.Layouts)
 	for name, version := range m.Packed {
 		if version != strided.PackedVersion {
@@ -45,6 +51,14 @@ func OpenBuilt(m *runtime.Manifest, object []byte, asked Options) (*Built, error
 				built: &Code{Variants: []abi.Variant{variant.Variant}, Object: object}, warn: asked.Warn,
 			})
 		}
+	}
+	for _, choice := range b.variants {
+		variant, takes := choice.built.Variants[0], formula.Int(1)
+		for _, guard := range variant.Guards {
+			takes = formula.Binary(formula.And, takes, guard.Holds)
+		}
+		b.guards = append(b.guards, b.program.Add(takes))
+		b.costs = append(b.costs, b.program.Add(cmp.Or(variant.Cost, formula.Int(0))))
 	}
 	return b, b.agrees(asked)
 }
@@ -93,7 +107,7 @@ func (b *Built) Source() (*Source, error) {
 	}, b.Options)
 }
 
-// Choose takes the first variant whose guards hold.
+// Choose takes the first variant whose guards hold, or the cheapest of the menu that it begins.
 func (b *Built) Choose(launch Launch) (*Choice, error) {
 	m := b.Manifest
 	if launch.DeviceTable {
@@ -102,6 +116,11 @@ func (b *Built) Choose(launch Launch) (*Choice, error) {
 	for name, layout := range launch.Layouts {
 		if _, ok := m.Packed[name]; layout == passes.Packed && !ok {
 			return nil, fmt.Errorf("%s is packed, and the object was not built for that", name)
+		}
+	}
+	if len(launch.Groups) == 1 {
+		if choice := b.pick(launch.Groups[0]); choice != nil {
+			return choice, nil
 		}
 	}
 	var refusal error
@@ -114,6 +133,22 @@ func (b *Built) Choose(launch Launch) (*Choice, error) {
 		return nil, fmt.Errorf("the object's only variant does not take this launch: %w", refusal)
 	}
 	return nil, fmt.Errorf("none of the object's %d variants takes this launch; the last says: %w", len(b.variants), refusal)
+}
+
+func (b *Built) pick(values map[string]int64) *Choice {
+	var room [1024]int64
+	slots := b.program.Eval(room[:], values)
+	first := slices.IndexFunc(b.guards, func(slot int) bool { return slots[slot] != 0 })
+	if first < 0 {
+		return nil
+	}
+	best := first
+	for i := first; i < len(b.variants) && b.variants[i].built.Variants[0].Cost != nil && b.variants[i].Schedule == b.variants[first].Schedule; i++ {
+		if slots[b.guards[i]] != 0 && slots[b.costs[i]] < slots[b.costs[best]] {
+			best = i
+		}
+	}
+	return b.variants[best]
 }
 
 // Code returns an object that holds the choice as its first variant, compiling it if need be.

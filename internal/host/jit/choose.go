@@ -22,6 +22,8 @@ type Launch struct {
 	Device      string // the model whose tuned schedules are taken; "" is any of the target
 
 	hinted bool // Groups holds examples, whose guards are checked at each real launch
+	afresh bool // the plan's reasons and estimate must be those of these very sizes
+	entry  int  // as in passes.Request
 }
 
 // Choose takes the first schedule that matches, fits the types and whose promises the
@@ -36,11 +38,11 @@ func (in *Instance) Choose(launch Launch) (*Choice, error) {
 
 func (in *Instance) chooseUsual(launch Launch) (*Choice, error) {
 	for _, declared := range in.schedules {
-		refusal := in.matches(declared, launch)
-		if refusal != nil && in.source.Options.Schedule != "" {
-			return nil, refusal
-		}
-		if refusal != nil {
+		if in.source.Options.Schedule != "" {
+			if refusal := in.matches(declared, launch); refusal != nil {
+				return nil, refusal
+			}
+		} else if !holdsForAll(declared.When, launch.Groups) {
 			continue
 		}
 		choice, err := in.follow(declared, launch)
@@ -59,6 +61,14 @@ func (in *Instance) matches(declared *dsl.Schedule, launch Launch) error {
 		return diag.Errorf(declared.WhenSpan, "schedule %s is not for these parameters", declared.Name).Notef("%s", describeParams(in.Kernel))
 	}
 	return CheckGuards([]abi.Guard{whenGuard(declared)}, launch.Groups)
+}
+
+// holdsForAll reports whether no group is known to break a condition.
+func holdsForAll(condition *formula.Expr, groups []map[string]int64) bool {
+	return !condition.Is(0) && !slices.ContainsFunc(groups, func(values map[string]int64) bool {
+		holds, known := condition.Eval(values)
+		return known && holds == 0
+	})
 }
 
 func whenGuard(declared *dsl.Schedule) abi.Guard {
@@ -105,6 +115,33 @@ func defaultOf(declared *dsl.Schedule) ir.Schedule {
 // follow plans a declared schedule, or with nil the compiler's own. It returns neither a
 // choice nor an error if the launch should go on to the next schedule.
 func (in *Instance) follow(declared *dsl.Schedule, launch Launch) (*Choice, error) {
+	choice, err := in.planDeclared(declared, launch)
+	if choice == nil {
+		return nil, err
+	}
+	if !launch.hinted && !choice.takes(launch) {
+		if declared != nil && !in.source.insists() {
+			return nil, nil
+		}
+		return nil, CheckGuards(choice.config.Guards(), launch.Groups)
+	}
+	if !choice.warned.Swap(true) {
+		in.source.warn(choice.config.Warnings())
+	}
+	return choice, nil
+}
+
+// takes reports whether a launch that a choice was planned for also keeps its promises.
+func (c *Choice) takes(launch Launch) bool {
+	return !slices.ContainsFunc(c.promises, func(guard abi.Guard) bool { return !holdsForAll(guard.Holds, launch.Groups) })
+}
+
+// planDeclared is follow, less the check of promises.
+func (in *Instance) planDeclared(declared *dsl.Schedule, launch Launch) (*Choice, error) {
+	subject := subjectOf(declared, nil, launch)
+	if choice, known := in.recall(subject, launch); known {
+		return choice, nil
+	}
 	base := defaultOf(declared)
 	schedule, err := in.source.override(base)
 	if err != nil {
@@ -113,18 +150,13 @@ func (in *Instance) follow(declared *dsl.Schedule, launch Launch) (*Choice, erro
 	choice, err := in.plan(schedule, launch, false)
 	if err != nil {
 		if declared != nil && in.source.Options.Schedule == "" && in.servesOthers(declared, launch) {
+			in.rememberRefusal(subject, launch)
 			return nil, nil
 		}
 		return nil, err
 	}
 	choice.declared, choice.Schedule = declared, base.Name
-	if err := CheckGuards(choice.config.Guards(), launch.Groups); err != nil && !launch.hinted {
-		if declared != nil && !in.source.insists() {
-			return nil, nil
-		}
-		return nil, err
-	}
-	in.source.warn(choice.config.Warnings())
+	in.remember(subject, launch, choice)
 	return choice, nil
 }
 
@@ -138,6 +170,7 @@ func (in *Instance) plan(schedule ir.Schedule, launch Launch, fallback bool) (*C
 	if key := promise(schedule); key != "" && launch.DeviceTable {
 		return nil, diag.Errorf(schedule.Spans[key], "%s is a promise, which cannot be checked for a table that is filled on the device", key)
 	}
+	in.plans.searches.Add(1)
 	config, err := passes.Plan(in.Kernel, in.request(schedule, launch, fallback))
 	if err != nil {
 		return nil, err
@@ -148,7 +181,7 @@ func (in *Instance) plan(schedule ir.Schedule, launch Launch, fallback bool) (*C
 func (in *Instance) request(schedule ir.Schedule, launch Launch, fallback bool) passes.Request {
 	return passes.Request{
 		Target: in.target, Schedule: schedule, Launches: launch.Groups, Layouts: launch.Layouts,
-		Fallback: fallback, Grouped: in.source.Options.Grouped, DeviceTable: launch.DeviceTable,
+		Fallback: fallback, Grouped: in.source.Options.Grouped, DeviceTable: launch.DeviceTable, Entry: launch.entry,
 	}
 }
 

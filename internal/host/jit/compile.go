@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -15,7 +17,9 @@ import (
 	"tilec/dsl"
 	"tilec/internal/abi"
 	"tilec/internal/diag"
+	"tilec/internal/formula"
 	"tilec/internal/host/cache"
+	"tilec/internal/menu"
 	"tilec/ir/simt"
 	"tilec/lower"
 	"tilec/lower/toolchain"
@@ -37,7 +41,11 @@ type Choice struct {
 
 	instance *Instance
 	config   *passes.Config
+	menu     menu.Menu   // of the search that found it; the config may be shared with another search's
+	promises []abi.Guard // those of its guards that the menu's scope does not vouch for
+	warned   atomic.Bool // the config's warnings have been passed on
 	declared *dsl.Schedule
+	harmless *formula.Expr          // the launches that a winner may serve, beyond what its file says
 	keys     map[string]string      // of a schedule that tuning found
 	built    *Code                  // in place of those, for a variant of a built object
 	warn     func(*diag.Diagnostic) // and in place of its source's, unless nil
@@ -49,8 +57,12 @@ func (in *Instance) newChoice(config *passes.Config) *Choice {
 		parts = append(parts, file.Name, file.Text)
 	}
 	schedule := config.Schedule()
+	promises := slices.DeleteFunc(slices.Clone(config.Guards()), func(guard abi.Guard) bool {
+		return slices.ContainsFunc(config.Menu().Scope, guard.Holds.Equal)
+	})
 	return &Choice{
-		Key: cache.NewKey(parts...), Name: config.Name(), instance: in, config: config,
+		promises: promises,
+		Key:      cache.NewKey(parts...), Name: config.Name(), instance: in, config: config, menu: config.Menu(),
 		Rounding: runtime.Rounding{ShortSums: config.ShortSums(), FastSums: schedule.FastSums, TF32: schedule.TF32, Flushes: in.target.FlushesOperands},
 	}
 }

@@ -20,34 +20,22 @@ import (
 type Instance struct {
 	Kernel    *ir.Kernel
 	Signature *runtime.Signature
+	Names     bind.Names         // of the signature
 	Warnings  []*diag.Diagnostic // about the parameters, whatever the schedule
 
 	source    *Source
 	target    *target.Target
 	params    map[string]string
 	schedules []*dsl.Schedule // those that a launch may take, in order
+	plans     *plans
+	winners   winnerIndex
 }
 
 // Instance fixes each parameter by what was set, else by the tensors, else by its default.
 func (s *Source) Instance(t *target.Target, tensors map[string]bind.Tensor) (*Instance, error) {
-	instance, err := s.instance(t, s.infer(tensors))
-	if err != nil {
-		return nil, err
-	}
-	s.warn(instance.Warnings)
-	return instance, nil
-}
-
-func (s *Source) instance(t *target.Target, params map[string]string) (*Instance, error) {
-	key := fmt.Sprintf("%s %d %q", t.Name, t.SharedBytes, params)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if instance, ok := s.instances[key]; ok {
-		return instance, nil
-	}
-	instance, err := s.instantiate(t, params)
-	if err == nil {
-		s.instances[key] = instance
+	instance, isNew, err := s.instances.find(t, tensors)
+	if isNew {
+		s.warn(instance.Warnings)
 	}
 	return instance, err
 }
@@ -91,7 +79,8 @@ func (s *Source) instantiate(t *target.Target, params map[string]string) (*Insta
 	if err != nil {
 		return nil, err
 	}
-	instance := &Instance{Kernel: kernel, Signature: s.signature(kernel), source: s, target: t, params: params}
+	instance := &Instance{Kernel: kernel, Signature: s.signature(kernel), source: s, target: t, params: params, plans: newPlans()}
+	instance.Names = bind.NamesOf(instance.Signature)
 	instance.Warnings = instance.narrowDefaults()
 	var names []string
 	for _, schedule := range declared {

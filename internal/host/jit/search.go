@@ -69,7 +69,7 @@ func (in *Instance) Follow(candidate *Choice, launch Launch) (*Choice, error) {
 }
 
 // settled returns a candidate's keys with the compiler's choices written out, so that
-// all sizes of a class get the variant that was timed.
+// all the sizes that it serves get the variant that was timed.
 func (c *Choice) settled(launch Launch) map[string]string {
 	keys, schedule := c.keys, c.config.Schedule()
 	adopt := func(other map[string]string) bool {
@@ -93,24 +93,46 @@ func (c *Choice) settled(launch Launch) map[string]string {
 	return keys
 }
 
-// Source prints a candidate as a schedule for the class of the launch that it was found for.
+// winner describes a candidate as the winner of the launch that it was found for.
+func (c *Choice) winner(launch Launch) tuning.Winner {
+	in := c.instance
+	winner := tuning.Winner{Class: in.classOf(c.declared, launch), Schedule: c.settled(launch)}
+	if in.source.Options.Grouped || len(in.Kernel.Sizes) == 0 {
+		return winner
+	}
+	winner.TunedAt = map[string]int64{}
+	for _, name := range in.Kernel.Sizes {
+		winner.TunedAt[name] = launch.Groups[0][name]
+	}
+	tuned, tunedErr := in.followKeys(c.declared, winner.Schedule, launch)
+	usual, usualErr := in.chooseUsual(launch)
+	if tunedErr == nil && usualErr == nil {
+		first := in.Kernel.Sizes[0]
+		winner.Serves = map[string][2]int64{first: safeRange(tuned, usual, first, launch.Groups[0])}
+	}
+	return winner
+}
+
+// Source prints a candidate as a schedule for the launches that it would serve as a winner.
 func (c *Choice) Source(launch Launch) string {
-	in, schedule := c.instance, ir.Schedule{Name: "tuned"}
-	for key, value := range c.settled(launch) {
+	in, schedule, winner := c.instance, ir.Schedule{Name: "tuned"}, c.winner(launch)
+	for key, value := range winner.Schedule {
 		_ = in.source.Kernel.Override(&schedule, key, value) // the candidate was planned from them
 	}
-	when := in.bounds(in.classOf(c.declared, launch))
-	if c.declared != nil && !c.declared.When.Is(1) {
-		when = formula.Binary(formula.And, c.declared.When, when)
+	when := in.served(winner)
+	if c.declared != nil {
+		when = formula.All(c.declared.When, when)
 	}
 	return in.source.Kernel.FormatSchedule(schedule, []string{in.target.Name}, when)
 }
 
-// Store makes a candidate the winner of its launch's class, and returns the file's path.
+// Store makes a candidate the winner of its launch, and returns the file's path.
 func (c *Choice) Store(launch Launch, micros float64) (string, error) {
 	path := tuning.Path()
 	if path == "" {
 		return "", errors.New("there is no file for winners; name one in TILEC_TUNING")
 	}
-	return path, tuning.Add(path, tuning.Winner{Class: c.instance.classOf(c.declared, launch), Schedule: c.settled(launch), Micros: micros})
+	winner := c.winner(launch)
+	winner.Micros = micros
+	return path, tuning.Add(path, winner)
 }

@@ -40,9 +40,10 @@ type Source struct {
 	overrides []string          // the names of the rest, in the order in which they apply
 	winners   func() []tuning.Winner
 
-	mu        sync.Mutex
-	instances map[string]*Instance
-	warned    map[string]bool
+	instances *instances
+
+	mu     sync.Mutex
+	warned map[string]bool
 }
 
 // ParseFile parses a file and its imports, which come from the stdlib or from read.
@@ -79,11 +80,12 @@ func Parse(name string, text []byte, read func(name string) ([]byte, error), opt
 }
 
 func newSource(filename string, file *dsl.File, kernel *dsl.Kernel, options Options) (*Source, error) {
-	s := &Source{Kernel: kernel, Options: options, params: map[string]string{}, instances: map[string]*Instance{}, warned: map[string]bool{}}
+	s := &Source{Kernel: kernel, Options: options, params: map[string]string{}, warned: map[string]bool{}}
 	s.Files = []runtime.Source{{Name: filename, Text: string(file.Text)}}
 	for _, imported := range file.Imports {
 		s.Files = append(s.Files, runtime.Source{Name: imported.Name, Text: string(imported.Text)})
 	}
+	s.instances = newInstances(s)
 	s.winners = sync.OnceValue(s.readWinners)
 	// Sorting puts block before block.k.
 	for _, name := range slices.Sorted(maps.Keys(options.Set)) {

@@ -1,10 +1,13 @@
 package jit
 
 import (
+	"cmp"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"tilec/dsl"
 	"tilec/internal/abi"
@@ -41,63 +44,159 @@ func (in *Instance) classOf(declared *dsl.Schedule, launch Launch) tuning.Class 
 	digest := cache.NewKey(parts...)
 	class := tuning.Class{
 		Kernel: in.Kernel.Name + "<" + describeParams(in.Kernel) + ">", Digest: fmt.Sprintf("%x", digest[:12]),
-		Target: in.target.Name, Device: launch.Device, Layouts: in.unusualLayouts(launch), Sizes: map[string]int64{},
+		Target: in.target.Name, Device: launch.Device, Layouts: map[string]string{}, Sizes: in.topsOf(launch),
 	}
-	for _, values := range launch.Groups {
-		for _, name := range in.Kernel.Sizes {
-			if size, known := values[name]; known {
-				class.Sizes[name] = max(class.Sizes[name], tuning.Top(size))
-			}
+	for _, arg := range in.Kernel.Args {
+		if layout := layoutOf(arg, launch); layout != passes.RowMajor {
+			class.Layouts[arg.Name] = string(layout)
 		}
-	}
-	if in.source.Options.Grouped {
-		class.Sizes[abi.Groups] = tuning.Top(int64(len(launch.Groups)))
 	}
 	return class
 }
 
-func (in *Instance) unusualLayouts(launch Launch) map[string]string {
-	layouts := map[string]string{}
+func (in *Instance) topsOf(launch Launch) map[string]int64 {
+	tops := map[string]int64{}
+	for _, values := range launch.Groups {
+		for _, name := range in.Kernel.Sizes {
+			if size, known := values[name]; known {
+				tops[name] = max(tops[name], tuning.Top(size))
+			}
+		}
+	}
+	if in.source.Options.Grouped {
+		tops[abi.Groups] = tuning.Top(int64(len(launch.Groups)))
+	}
+	return tops
+}
+
+func layoutOf(arg *ir.Arg, launch Launch) passes.Layout {
+	layout, last := launch.Layouts[arg.Name], len(arg.Shape)-1
+	if len(launch.Groups) > 0 && last > 0 && layout != passes.Packed {
+		if stride, known := launch.Groups[0][abi.Stride(arg.Name, last)]; known && stride != 1 {
+			return passes.ColumnMajor
+		}
+	}
+	return cmp.Or(layout, passes.RowMajor)
+}
+
+// winner is a stored one, with the sizes that it serves.
+type winner struct {
+	tuning.Winner
+	when *formula.Expr
+}
+
+// admitted lists the stored winners that differ from a launch in their sizes at most, the latest first.
+func (in *Instance) admitted(declared *dsl.Schedule, launch Launch) (winners []*winner) {
+	if len(in.source.winners()) == 0 {
+		return nil
+	}
+	class := in.classOf(declared, launch)
+	for _, stored := range in.source.winners() {
+		if class.Admits(stored.Class) {
+			winners = append(winners, &winner{stored, in.served(stored)})
+		}
+	}
+	// The sizes at which a winner was timed stay its own, though a later one would serve them.
+	for i, w := range winners {
+		for _, older := range winners[i+1:] {
+			holds, known := w.when.Eval(older.TunedAt)
+			if known && holds != 0 && !maps.Equal(w.TunedAt, older.TunedAt) {
+				w.when = formula.All(w.when, formula.Not(in.served(tuning.Winner{TunedAt: older.TunedAt})))
+			}
+		}
+	}
+	return winners
+}
+
+// winnerIndex finds the winners of a launch's class, without a look at those of other classes.
+type winnerIndex struct {
+	mu      sync.Mutex
+	byClass map[winnerKey]map[string][]*winner // by the tops of the sizes
+}
+
+// winnerKey is all that decides which winners are admitted.
+type winnerKey struct {
+	declared        *dsl.Schedule
+	device, layouts string
+}
+
+func (in *Instance) winnersFor(declared *dsl.Schedule, launch Launch) []*winner {
+	var layouts []byte
 	for _, arg := range in.Kernel.Args {
-		layout, last := launch.Layouts[arg.Name], len(arg.Shape)-1
-		if len(launch.Groups) > 0 && last > 0 && layout != passes.Packed {
-			if stride, known := launch.Groups[0][abi.Stride(arg.Name, last)]; known && stride != 1 {
-				layout = passes.ColumnMajor
-			}
-		}
-		if layout != "" && layout != passes.RowMajor {
-			layouts[arg.Name] = string(layout)
+		layouts = append(append(layouts, layoutOf(arg, launch)...), ' ')
+	}
+	key, index := winnerKey{declared, launch.Device, string(layouts)}, &in.winners
+	index.mu.Lock()
+	defer index.mu.Unlock()
+	if index.byClass == nil {
+		index.byClass = map[winnerKey]map[string][]*winner{}
+	}
+	if index.byClass[key] == nil {
+		index.byClass[key] = map[string][]*winner{}
+		for _, w := range in.admitted(declared, launch) {
+			tops := in.spellTops(w.Sizes)
+			index.byClass[key][tops] = append(index.byClass[key][tops], w)
 		}
 	}
-	return layouts
+	return index.byClass[key][in.spellTops(in.topsOf(launch))]
 }
 
-// winners lists the stored ones that differ from a launch in their sizes at most, and the launch's class.
-func (in *Instance) winners(declared *dsl.Schedule, launch Launch) (winners []tuning.Winner, class tuning.Class) {
-	stored := in.source.winners()
-	if len(stored) == 0 || launch.DeviceTable {
-		return nil, class
+func (in *Instance) spellTops(tops map[string]int64) string {
+	text := binary.AppendVarint(nil, tops[abi.Groups])
+	for _, name := range in.Kernel.Sizes {
+		text = binary.AppendVarint(text, tops[name])
 	}
-	class = in.classOf(declared, launch)
-	return slices.DeleteFunc(slices.Clone(stored), func(w tuning.Winner) bool { return !class.Admits(w.Class) }), class
+	return string(text)
 }
 
-// tuned returns the winner of a launch's class if that takes the launch, and else the usual choice.
+// tuned returns the first winner that serves a launch and takes it, and else the usual choice.
 func (in *Instance) tuned(usual *Choice, launch Launch) *Choice {
-	winners, class := in.winners(usual.declared, launch)
-	for _, winner := range winners {
-		if maps.Equal(winner.Sizes, class.Sizes) {
-			if choice, err := in.followKeys(usual.declared, winner.Schedule, launch); err == nil {
-				choice.Tuned = true
-				return choice
-			}
+	if len(in.source.winners()) == 0 || launch.DeviceTable {
+		return usual
+	}
+	for _, w := range in.winnersFor(usual.declared, launch) {
+		if !holdsForAll(w.when, launch.Groups) {
+			continue
+		}
+		choice := in.planWinner(w, usual, launch)
+		if choice != nil && choice.takes(launch) && holdsForAll(choice.harmless, launch.Groups) {
+			return choice
 		}
 	}
 	return usual
 }
 
+// planWinner returns nil for a winner that does not fit a launch.
+func (in *Instance) planWinner(w *winner, usual *Choice, launch Launch) *Choice {
+	subject := subjectOf(usual.declared, w, launch)
+	if choice, known := in.recall(subject, launch); known {
+		return choice
+	}
+	choice, err := in.planKeys(usual.declared, w.Schedule, launch)
+	if err != nil {
+		in.rememberRefusal(subject, launch)
+		return nil
+	}
+	choice.Tuned, choice.harmless = true, formula.Int(1)
+	if w.TunedAt == nil && !in.source.Options.Grouped && len(in.Kernel.Sizes) > 0 {
+		choice.harmless = in.nearItsBest(choice, usual, w.Class)
+		choice.menu.Scope = slices.Concat(choice.menu.Scope, usual.menu.Scope)
+	}
+	in.remember(subject, launch, choice)
+	return choice
+}
+
 // followKeys plans a schedule that was found in place of a declared one, or with nil of the compiler's own.
 func (in *Instance) followKeys(declared *dsl.Schedule, keys map[string]string, launch Launch) (*Choice, error) {
+	choice, err := in.planKeys(declared, keys, launch)
+	if err != nil {
+		return nil, err
+	}
+	return choice, CheckGuards(choice.config.Guards(), launch.Groups)
+}
+
+// planKeys is followKeys, less the check of promises.
+func (in *Instance) planKeys(declared *dsl.Schedule, keys map[string]string, launch Launch) (*Choice, error) {
 	base, err := in.source.override(defaultOf(declared))
 	if err != nil {
 		return nil, err
@@ -113,53 +212,6 @@ func (in *Instance) followKeys(declared *dsl.Schedule, keys map[string]string, l
 	if err != nil {
 		return nil, err
 	}
-	if choice.declared, choice.Schedule, choice.keys = declared, base.Name, keys; launch.hinted {
-		return choice, nil
-	}
-	return choice, CheckGuards(choice.config.Guards(), launch.Groups)
-}
-
-// bounds says which sizes a class holds.
-func (in *Instance) bounds(class tuning.Class) *formula.Expr {
-	var all *formula.Expr
-	require := func(op formula.Op, name string, bound int64) {
-		condition := formula.Binary(op, formula.Name(name), formula.Int(bound))
-		if all != nil {
-			condition = formula.Binary(formula.And, all, condition)
-		}
-		all = condition
-	}
-	for _, name := range in.Kernel.Sizes {
-		// A group may be far smaller than the largest.
-		if class.Sizes[name] > 1 && !in.source.Options.Grouped {
-			require(formula.Gt, name, class.Sizes[name]/2)
-		}
-		require(formula.Le, name, min(class.Sizes[name], large))
-	}
-	if all == nil {
-		return formula.Int(1)
-	}
-	return all
-}
-
-// addTuned adds the winners that stand for a declared schedule, or with nil for the compiler's own.
-func (b *Build) addTuned(declared *dsl.Schedule, sizes map[string]int64) {
-	in := b.instance
-	winners, _ := in.winners(declared, Launch{Layouts: b.layouts})
-	for i, winner := range winners {
-		wanted := !in.source.Options.Grouped && !slices.ContainsFunc(winners[:i], func(later tuning.Winner) bool { return maps.Equal(later.Sizes, winner.Sizes) })
-		hints := map[string]int64{}
-		maps.Copy(hints, winner.Sizes)
-		for name, size := range sizes {
-			wanted, hints[name] = wanted && tuning.Top(size) == winner.Sizes[name], size
-		}
-		if !wanted {
-			continue
-		}
-		if choice, err := in.followKeys(declared, winner.Schedule, Launch{Groups: []map[string]int64{hints}, Layouts: b.layouts, hinted: true}); err == nil {
-			within := in.bounds(winner.Class)
-			choice.Tuned = true
-			b.add(choice, abi.Guard{Holds: within, Reason: fmt.Sprintf("this variant was tuned for %s", within)})
-		}
-	}
+	choice.declared, choice.Schedule, choice.keys = declared, base.Name, keys
+	return choice, nil
 }

@@ -123,18 +123,7 @@ func (r *Recipe) addMap(from *abi.TensorMap) *tensorMap {
 }
 
 // slots evaluates the formulas. A name that values lacks is 0.
-func (r *Recipe) slots(values ...map[string]int64) []int64 {
-	slots := r.program.NewSlots()
-	for _, name := range r.program.Inputs() {
-		for _, known := range values {
-			if value, ok := known[name]; ok {
-				slots[r.program.Input(name)] = value
-			}
-		}
-	}
-	r.program.Run(slots)
-	return slots
-}
+func (r *Recipe) slots(values ...map[string]int64) []int64 { return r.program.Eval(nil, values...) }
 
 // WorkspaceBytes is the memory that a launch needs: the table if it is grouped, and then
 // each group's scratch memory.

@@ -22,7 +22,7 @@ import (
 
 const version = 1
 
-// Class is the launches that one winner serves.
+// Class is the launches among which a winner may serve.
 type Class struct {
 	Kernel string `json:"kernel"` // with its parameters, for the reader
 	// Digest covers what the kernel computes, the schedule that was searched and the keys that were set.
@@ -43,11 +43,15 @@ func (c Class) Admits(winner Class) bool {
 		maps.Equal(c.Layouts, winner.Layouts)
 }
 
-// Winner is the fastest schedule that was found for a class.
+// Winner is the fastest schedule that was found at some sizes of a class.
 type Winner struct {
 	Class
-	Schedule map[string]string `json:"schedule"` // each key's value, as in source
-	Micros   float64           `json:"us"`
+	// TunedAt holds those sizes. A grouped launch has none, nor has a winner that an older tilec stored.
+	TunedAt map[string]int64 `json:"tuned_at,omitempty"`
+	// Serves gives the least and the most of each size that may differ from TunedAt.
+	Serves   map[string][2]int64 `json:"serves,omitempty"`
+	Schedule map[string]string   `json:"schedule"` // each key's value, as in source
+	Micros   float64             `json:"us"`
 }
 
 type contents struct {
@@ -89,7 +93,7 @@ func Read(path string) ([]Winner, error) {
 	return file.Winners, nil
 }
 
-// Add puts a winner in the place of its class's last one. It leaves alone a file that it cannot read.
+// Add puts a winner in the place of the last one for its sizes. It leaves alone a file that it cannot read.
 func Add(path string, winner Winner) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
@@ -103,7 +107,9 @@ func Add(path string, winner Winner) error {
 	if err != nil {
 		return err
 	}
-	winners = slices.DeleteFunc(winners, func(old Winner) bool { return winner.Admits(old.Class) && maps.Equal(winner.Sizes, old.Sizes) })
+	winners = slices.DeleteFunc(winners, func(old Winner) bool {
+		return winner.Admits(old.Class) && maps.Equal(winner.Sizes, old.Sizes) && maps.Equal(winner.TunedAt, old.TunedAt)
+	})
 	text, err := json.MarshalIndent(contents{version, slices.Insert(winners, 0, winner)}, "", "  ")
 	if err != nil {
 		return err

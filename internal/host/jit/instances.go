@@ -1,0 +1,90 @@
+package jit
+
+import (
+	"encoding/binary"
+	"fmt"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"tilec/internal/formula"
+	"tilec/internal/host/bind"
+	"tilec/ir/target"
+)
+
+// mostInstances bounds those that a source keeps. One that is dropped costs only its searches again.
+const mostInstances = 256
+
+// instances holds a source's instances by their parameters. Inferring those takes longer than a
+// launch, so it also holds them by what the parameters can be inferred from.
+type instances struct {
+	source *Source
+
+	mu               sync.Mutex
+	byParams, byForm *simplelru.LRU[string, *Instance]
+	constant         [][]bool // by argument and dimension: no size enters the extent, so it may give a parameter
+}
+
+func newInstances(s *Source) *instances {
+	c := &instances{source: s}
+	c.byForm, _ = simplelru.NewLRU[string, *Instance](4*mostInstances, nil)
+	c.byParams, _ = simplelru.NewLRU(mostInstances, func(string, *Instance) { c.byForm.Purge() })
+	for _, arg := range s.Kernel.Args {
+		c.constant = append(c.constant, make([]bool, arg.Rank))
+	}
+	return c
+}
+
+// find returns the instance for some tensors, and whether it was made for them.
+func (c *instances) find(t *target.Target, tensors map[string]bind.Tensor) (instance *Instance, isNew bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if instance, ok := c.byForm.Get(c.formOf(t, tensors)); ok {
+		return instance, false, nil
+	}
+	params := c.source.infer(tensors)
+	key := fmt.Sprintf("%s %d %q", t.Name, t.SharedBytes, params)
+	instance, known := c.byParams.Get(key)
+	if !known {
+		if instance, err = c.source.instantiate(t, params); err != nil {
+			return nil, false, err
+		}
+		c.byParams.Add(key, instance)
+		c.markConstants(instance)
+	}
+	c.byForm.Add(c.formOf(t, tensors), instance)
+	return instance, !known, nil
+}
+
+func (c *instances) markConstants(instance *Instance) {
+	for i, arg := range instance.Signature.Arguments {
+		for dim, extent := range arg.Shape {
+			if extent.Op == formula.Number && !c.constant[i][dim] {
+				c.constant[i][dim] = true
+				c.byForm.Purge()
+			}
+		}
+	}
+}
+
+func (c *instances) formOf(t *target.Target, tensors map[string]bind.Tensor) string {
+	form := append(make([]byte, 0, 128), t.Name...)
+	form = binary.AppendUvarint(append(form, ' '), uint64(t.SharedBytes))
+	for i, arg := range c.source.Kernel.Args {
+		tensor, given := tensors[arg.Name]
+		if !given || len(tensor.Shape) != arg.Rank {
+			form = append(form, '-')
+			continue
+		}
+		form = append(form, 't', byte(tensor.Type))
+		for dim, isConstant := range c.constant[i] {
+			if isConstant {
+				form = binary.AppendUvarint(form, uint64(tensor.Shape[dim]))
+			}
+		}
+		if tensor.Type.IsInt() { // words of 4-bit elements lengthen one dimension
+			form = append(form, byte(bind.NibbleDimension(tensor.View)))
+		}
+	}
+	return string(form)
+}
