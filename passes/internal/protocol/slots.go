@@ -62,6 +62,7 @@ func (v *verifier) checkSlots(roles []*graph) {
 	}
 	for _, s := range v.findSlots(roles) {
 		var filled, freed arrivals
+		isRead := false
 		for _, role := range roles {
 			var fills, frees arrivals
 			isFiller, isReader := v.usedBy(s, role)
@@ -69,6 +70,7 @@ func (v *verifier) checkSlots(roles []*graph) {
 				fills = v.checkFiller(role, s, counts[s.full])
 			}
 			if isReader {
+				isRead = true
 				frees = v.checkReader(role, s, counts[s.free])
 			}
 			for rank := range filled {
@@ -76,8 +78,10 @@ func (v *verifier) checkSlots(roles []*graph) {
 				freed[rank] += frees[rank]
 			}
 		}
+		// A loop is taken to have any trip count, but a constant branch is followed. So a producer's loop can reach
+		// slots that a consumer's unrolled steps never do, and a slot that nobody reads needs no release.
 		for rank := range max(v.Func.Cluster, 1) {
-			if filled[rank] != counts[s.full] || freed[rank] != counts[s.free] {
+			if filled[rank] != counts[s.full] || isRead && freed[rank] != counts[s.free] {
 				v.fail(s.first, "an mbarrier's count is not the number of arrivals in a lap")
 			}
 		}
