@@ -36,6 +36,8 @@ type Buffer struct {
 	Offset int
 	// Exchange is set if a value passes through it to change its layout.
 	Exchange bool
+	// PartBytes, unless it is 0, is how much of the tile the buffer holds at a time: a power of two.
+	PartBytes int
 	// Shares is how many waves' partial results it keeps apart, along an axis of their own; else 0.
 	Shares int
 }
@@ -99,6 +101,9 @@ func (b *Buffer) Alignment() int {
 // SlotBytes is the distance between slots.
 func (b *Buffer) SlotBytes() int {
 	b = b.Memory()
+	if b.PartBytes != 0 {
+		return b.PartBytes
+	}
 	return (b.Bytes() + b.Alignment() - 1) / b.Alignment() * b.Alignment()
 }
 

@@ -72,7 +72,7 @@ func (p *parser) declareBuffer() {
 		p.fail("a buffer has no layout")
 	}
 	p.attributes(map[string]func(){
-		"slots": p.count(&b.Slots), "offset": p.count(&b.Offset), "hardware": flag(&b.Hardware),
+		"slots": p.count(&b.Slots), "offset": p.count(&b.Offset), "hardware": flag(&b.Hardware), "part": p.count(&b.PartBytes),
 		"exchange": flag(&b.Exchange), "shares": p.count(&b.Shares), "box": p.count(&b.BoxRows), "width": p.count(&b.CopyWidth),
 		"view": flag(&b.View), "host": keyed(l, &b.Host, p.buffer), "compacts": keyedList(l, &b.Compacts, p.compaction),
 		"fill":    keyed(l, &b.Fill, func() Fill { return Fill(p.word()) }),

@@ -144,6 +144,7 @@ func (p *printer) buffer(b *Buffer) string {
 		line.add(b.Swizzle != Swizzle{}, "swizzle=[%d, %d]", b.Swizzle.From, b.Swizzle.To)
 		line.add(b.Hardware, "hardware")
 		line.add(b.Exchange, "exchange")
+		line.add(b.PartBytes != 0, "part=%d", b.PartBytes)
 		line.add(b.Shares != 0, "shares=%d", b.Shares)
 		line.add(b.Fill != "", "fill=%s", b.Fill)
 		line.add(b.BoxRows != 0, "box=%d", b.BoxRows)

@@ -32,6 +32,10 @@ const (
 	SharedStore Code = "put"  // writes Args[1] to slot Args[0] of Buffer
 	SharedLoad  Code = "take" // reads slot Args[0] of Buffer
 	Barrier     Code = "barrier"
+	// PartStore is a SharedStore of the elements in part number Bits of a Buffer with PartBytes.
+	// PartLoad reads those, and takes the others from Args[1].
+	PartStore Code = "part.store"
+	PartLoad  Code = "part.load"
 
 	// Producer runs Body on waves of its own; Consumer on all the others.
 	Producer        Code = "producer"

@@ -96,6 +96,8 @@ var rules = map[Code]rule{
 	If:               {tiled, 1, aBody, 0, func(v *verifier, op *Op) { v.scalars(op.Args, elem.Bool) }},
 	SharedStore:      {tiled, 2, aBuffer, 0, (*verifier).sharedStore},
 	SharedLoad:       {tiled, 1, aType | aBuffer, someFlags, (*verifier).sharedLoad},
+	PartStore:        {tiled, 2, aBuffer, someBits, (*verifier).partStore},
+	PartLoad:         {tiled, 2, aType | aBuffer, someBits, (*verifier).partLoad},
 	Barrier:          {tiled, 0, 0, 0, (*verifier).barrier},
 	Producer:         {tiled, 0, aBody, 0, (*verifier).role},
 	Consumer:         {tiled, 0, aBody, 0, (*verifier).role},

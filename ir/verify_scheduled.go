@@ -82,6 +82,22 @@ func (v *verifier) sharedLoad(op *Op) {
 	v.yields(op, op.Buffer.Type, op.Buffer.Axes)
 }
 
+func (v *verifier) partStore(op *Op) {
+	v.part(op)
+	v.sharedStore(op)
+}
+
+func (v *verifier) partLoad(op *Op) {
+	v.part(op)
+	v.alike(op.Args[1:], op.Buffer.Type)
+	v.sharedLoad(op)
+}
+
+func (v *verifier) part(op *Op) {
+	b := op.Buffer
+	v.holds(b.PartBytes > 0 && op.Bits < uint64((b.Bytes()+b.PartBytes-1)/b.PartBytes), "%s has no part %d", b.Name, op.Bits)
+}
+
 // copied checks that TMA can move a tensor's tile to or from a buffer.
 func (v *verifier) copied(op *Op) {
 	b := op.Buffer

@@ -72,6 +72,8 @@ var brokenKernels = []broken{
 	{"a branch on undefined memory", "s_load_dword s10, s[4:5], 0;" + ldsDone + "s_cmp_lt_i32 s10, 0;s_cbranch_scc1 1f;s_nop 0;1:",
 		"s[4:5]", "s[8:9]", machine.UnwrittenRead, "s_load", 64, 1},
 	{"an atomic onto undefined memory", "global_atomic_add v1, v0, s[4:5]", "s[4:5]", "s[8:9]", machine.UnwrittenRead, "global_atomic", 64, 2},
+	{"an or onto undefined memory", "v_mov_b32 v2, 0xf0ffffff;global_atomic_and v1, v2, s[8:9];v_mov_b32 v3, 0x05000000;global_atomic_or v1, v3, s[8:9]",
+		"0x05000000", "0x05000100", machine.UnwrittenRead, "global_atomic_or", 64, 1},
 	{"workgroups that overlap by a word", "s_mul_i32 s10, s2, 256;v_add_u32 v1, s10, v1;global_store_dword v1, v0, s[6:7]",
 		"256", "252", machine.StoreConflict, "global_store", 64, 3},
 	{"workgroups that take turns by the byte", "v_add_u32 v1, s2, v1;global_store_byte v1, v0, s[6:7] offset:29",
@@ -156,6 +158,8 @@ func TestChecksKeepToTheTensors(t *testing.T) {
 		mask+"global_store_dword v1, v0, s[6:7]",
 		loadInput+mask+"v_mov_b32_dpp v3, v2 row_shl:1;s_mov_b64 exec, vcc"+storeV3,
 		mask+"s_mov_b64 exec, vcc;global_store_dword v1, v0, s[4:5]",
+		mask+"v_cndmask_b32 v2, -1, v0, vcc;global_atomic_and v1, v2, s[6:7]",
+		"global_atomic_and v1, v0, s[6:7]",
 	)
 	run := func(symbol string) error {
 		in, out := r.upload(make([]uint32, 64)), r.upload(make([]uint32, 64))
@@ -171,6 +175,8 @@ func TestChecksKeepToTheTensors(t *testing.T) {
 	assert.ErrorContains(t, run("k1"), "52 bytes from the start of y")
 	r.expectFinding(run("k2"), machine.OutsideTensor, "global_load", "padding that reaches a result")
 	r.expectFinding(run("k3"), machine.OutsideTensor, "global_store", "a store to an input")
+	assert.NoError(t, run("k4"), "an and with ones leaves padding alone")
+	r.expectFinding(run("k5"), machine.OutsideTensor, "global_atomic_and", "an and that clears padding")
 }
 
 func TestBankConflictsAreCounted(t *testing.T) {

@@ -38,13 +38,13 @@ func eventOf(op *ir.Op) (event, bool) {
 	switch op.Code {
 	case ir.Read, ir.TMALoad, ir.AsyncCopy:
 		e.Track, e.What = "load", op.Arg.Name
-	case ir.SharedStore:
+	case ir.SharedStore, ir.PartStore:
 		e.Track, e.What = "to LDS", op.Buffer.Name
 	case ir.Barrier:
 		e.Track = "barrier"
 	case ir.ProducerAcquire, ir.ProducerCommit, ir.ConsumerWait, ir.ConsumerRelease:
 		e.Track, e.What = "barrier", op.Code.String()
-	case ir.SharedLoad, ir.Gather:
+	case ir.SharedLoad, ir.PartLoad, ir.Gather:
 		e.Track, e.What = "from LDS", op.Buffer.Name
 	case ir.Dot:
 		e.Track, e.What = "multiply", "Σ"

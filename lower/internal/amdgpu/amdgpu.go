@@ -82,7 +82,7 @@ func (b *backend) Effect(op *simt.Value) {
 	switch op.Code {
 	case simt.Thread:
 		b.Define(op, b.thread())
-	case simt.GlobalLoad, simt.GlobalStore, simt.GlobalAdd:
+	case simt.GlobalLoad, simt.GlobalStore, simt.GlobalAdd, simt.GlobalSetBits:
 		b.global(op)
 	case simt.SharedLoad, simt.SharedStore:
 		b.sharedAccess(op)

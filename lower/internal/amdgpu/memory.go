@@ -5,6 +5,7 @@ import (
 
 	ll "github.com/llir/llvm/ir"
 	"github.com/llir/llvm/ir/enum"
+	"github.com/llir/llvm/ir/metadata"
 	"github.com/llir/llvm/ir/types"
 
 	"tilec/ir/elem"
@@ -38,11 +39,25 @@ func (b *backend) writeFar(op *simt.Value, pointer emit.Value) {
 		b.Store(b.ToMemory(value), pointer, value.Type.Bits()/8)
 		return
 	}
+	if op.Code == simt.GlobalSetBits {
+		b.updateBits(enum.AtomicOpAnd, pointer, b.NewXor(b.Get(op.Args[5]), emit.I32(-1)))
+		b.updateBits(enum.AtomicOpOr, pointer, b.Get(value))
+		return
+	}
 	add := &ll.InstAtomicRMW{Op: enum.AtomicOpAdd, Dst: pointer, X: b.Get(value), Ordering: enum.AtomicOrderingMonotonic, SyncScope: "agent"}
 	if add.Typ = add.X.Type(); value.Type.Elem.IsFloat() {
 		add.Op = enum.AtomicOpFAdd
 	}
 	b.Insts = append(b.Insts, add)
+}
+
+// updateBits promises memory on the card. Otherwise LLVM makes a loop that reads and swaps the whole word.
+func (b *backend) updateBits(how enum.AtomicOp, pointer, bits emit.Value) {
+	update := &ll.InstAtomicRMW{Op: how, Dst: pointer, X: bits, Typ: types.I32, Ordering: enum.AtomicOrderingMonotonic, SyncScope: "agent"}
+	for _, promise := range []string{"amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory"} {
+		update.Metadata = append(update.Metadata, &metadata.Attachment{Name: promise, Node: b.Node("!{}")})
+	}
+	b.Insts = append(b.Insts, update)
 }
 
 // descriptorKey names a descriptor by its base, and by the two offsets that may have been added to it.

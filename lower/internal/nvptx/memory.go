@@ -90,6 +90,10 @@ func (b *backend) global(op *simt.Value) {
 			p.in(b.NewSelect(b.Get(mask), emit.I32(bytes), emit.I32(0))))
 	case simt.GlobalStore:
 		p.do("%sst.global.%s %s, %s;", p.when(mask), accessType(op.Args[4].Type), address(), p.stored(op.Args[4]))
+	case simt.GlobalSetBits:
+		p.do("%sred.global.and.b32 %s, %s;", p.when(mask), address(), p.in(b.NewXor(b.Get(op.Args[5]), emit.I32(-1))))
+		p = b.ptx()
+		p.do("%sred.global.or.b32 %s, %s;", p.when(mask), address(), p.in(b.Get(op.Args[4])))
 	default:
 		p.do("%sred.global.add.%s %s, %s;", p.when(mask), typeNames[op.Args[4].Type.Elem], address(), p.in(b.Get(op.Args[4])))
 	}

@@ -79,7 +79,7 @@ func (b *backend) Effect(op *simt.Value) {
 	switch op.Code {
 	case simt.Thread:
 		b.Define(op, p.do("mov.u32 %s, %%tid.x;", p.out(types.I32))[0])
-	case simt.GlobalLoad, simt.GlobalStore, simt.GlobalAdd, simt.AsyncCopy:
+	case simt.GlobalLoad, simt.GlobalStore, simt.GlobalAdd, simt.GlobalSetBits, simt.AsyncCopy:
 		b.global(op)
 	case simt.SharedLoad, simt.SharedStore, simt.MatrixLoad, simt.MatrixStore:
 		b.sharedAccess(op)

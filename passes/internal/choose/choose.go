@@ -192,6 +192,7 @@ func (p *planner) planStep(k *ir.Kernel, wanted ir.Schedule, maySplit bool) (*pl
 			return nil, err
 		}
 	}
+	s.remarkOnHalfBytes()
 	return step, nil
 }
 

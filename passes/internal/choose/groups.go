@@ -78,7 +78,7 @@ func (p *planner) findGroups(k *ir.Kernel) (groups []group) {
 	if len(operands) == 0 {
 		return nil
 	}
-	var paired ir.Axes // along which two elements share a byte
+	var paired ir.Axes // along which two elements share a byte; joined, they would be stored by atomics
 	for _, store := range edit.Find(k.Body, ir.Store) {
 		if writesHalfBytes(store) {
 			paired = paired.Union(edit.Subscripts(store)[store.Arg.Storage.Inner].Axes)

@@ -83,10 +83,6 @@ func (s *stepper) growTiles() {
 	}
 }
 
-func writesHalfBytes(access *ir.Op) bool {
-	return access.Code == ir.Store && access.Arg.Type.Bits() < 8
-}
-
 // gridPoints estimates the elements that the whole launch covers.
 func (s *stepper) gridPoints() int {
 	points := max(len(s.planner.launches), 1)

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"tilec/internal/diag"
-	"tilec/internal/formula"
 	"tilec/ir"
 	"tilec/ir/elem"
 	"tilec/passes/internal/edit"
@@ -52,16 +51,6 @@ func (s *stepper) largestTile(with *ir.Axis) (size int, largest *ir.Op) {
 func (s *stepper) checkTileSizes() error {
 	if s.step.Threads > mostThreads {
 		return diag.Errorf(s.at("warps"), "these warps have %d threads; a workgroup has at most 1024", s.step.Threads)
-	}
-	for _, store := range edit.Find(s.step.Kernel.Body, ir.Store) {
-		if !writesHalfBytes(store) || len(s.claimed) == 0 || store.Arg.Shape[store.Arg.Storage.Inner].Equal(formula.Int(1)) {
-			continue
-		}
-		along := edit.Subscripts(store)[store.Arg.Storage.Inner].Axes
-		if len(along) > 0 && !slices.ContainsFunc(along, edit.IsTiled) {
-			return diag.Errorf(store.Span, "%s holds two elements to a byte along %s, whose tile is 1", store.Arg.Name, along[0].Name).
-				Notef("a matrix product has only two free axes").Helpf("leave the block open, or store it in a kernel of its own")
-		}
 	}
 	most := mostPerThread * s.step.Threads
 	if len(s.claimed) == 0 { // it is all in registers, and an assembler takes minutes to spill it

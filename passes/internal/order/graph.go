@@ -28,6 +28,7 @@ const (
 var kinds = map[ir.Code]kind{
 	simt.Matrix: matrix, simt.Thread: vector, simt.Shuffle: shuffle, simt.SharedLoad: read, simt.SharedStore: write,
 	simt.GlobalLoad: load, simt.GlobalStore: store, simt.GlobalAdd: store, simt.AsyncCopy: asyncCopy, simt.WaitGroup: wait,
+	simt.GlobalSetBits: store,
 }
 
 // kindOf gives a conditional the kind of what it holds, if that is all alike.

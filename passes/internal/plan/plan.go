@@ -51,6 +51,9 @@ type Step struct {
 	// SumsInPlace says that registers cannot hold a step loop's sums twice, so rows without an index add zeros to theirs.
 	SumsInPlace bool
 
+	// ExchangeBytes, unless it is 0, is the most shared memory that a value may take to change its layout. A larger one goes in parts.
+	ExchangeBytes int
+
 	// Unpadded axes are promised to end on a whole tile.
 	Unpadded ir.Axes
 	// Part is the grid axis that numbers the shares of the loop over Split.

@@ -173,6 +173,8 @@ func (d *distributor) value(op *ir.Op) *tile {
 		return d.read(op)
 	case ir.SharedLoad:
 		return d.sharedLoad(op)
+	case ir.PartLoad:
+		return d.partLoad(op)
 	case ir.Gather:
 		return d.gather(op)
 	case ir.Dot:
@@ -202,6 +204,8 @@ func (d *distributor) statement(op *ir.Op) {
 		d.write(op)
 	case ir.SharedStore:
 		d.sharedStore(op)
+	case ir.PartStore:
+		d.partStore(op)
 	case ir.Barrier:
 		d.barrier()
 	case ir.Loop, ir.If:

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"tilec/internal/diag"
 	"tilec/internal/formula"
 	"tilec/ir"
 	"tilec/ir/elem"
@@ -207,41 +206,11 @@ func (d *distributor) write(op *ir.Op) {
 	}
 	vectors := a.vectors()
 	if len(vectors[0])*op.Arg.Type.Bits() < 8 {
-		a.writePairs(values, owner)
+		a.writeHalfBytes(values, owner)
 		return
 	}
 	for _, vector := range vectors {
 		at := a.address(vector[0], d.And(a.masks[vector[0]], owner))
 		d.Do(code, at.constant, at.base, at.uniform, at.own, at.mask, d.Pack(elementsAt(values, vector)))
-	}
-}
-
-// writePairs stores 4-bit elements whose byte may be only half theirs, keeping the other half.
-func (a *access) writePairs(values []*simt.Value, owner *simt.Value) {
-	if width := a.op.Arg.Shape[a.op.Arg.Storage.Inner]; width.Equal(formula.Int(1)) { // the other half is padding
-		for _, vector := range a.vectors() {
-			at := a.address(vector[0], a.And(a.masks[vector[0]], owner))
-			old := a.load(at, simt.Type{Elem: a.op.Arg.Type, Lanes: 2})
-			a.Do(simt.GlobalStore, at.constant, at.base, at.uniform, at.own, at.mask, a.Pack([]*simt.Value{values[vector[0]], a.Extract(old, 1)}))
-		}
-		return
-	}
-	axis := a.op.Contiguity.Dense()
-	isApart := func(pair []int) bool { return !a.adjacent(pair) }
-	if a.op.Layout.Along(axis).Contiguous()%2 != 0 || slices.ContainsFunc(a.frame.runs(axis, 2), isApart) {
-		a.err = diag.Errorf(a.op.Span, "two threads would share a byte of %s, whose elements have 4 bits", a.op.Arg.Name).
-			Helpf("index its contiguous dimension by an axis that begins at an even place, with an even tile")
-		return
-	}
-	for _, pair := range a.frame.runs(axis, 2) {
-		at := a.address(pair[0], a.And(a.Apply(ir.Or, elem.Bool, a.masks[pair[0]], a.masks[pair[1]]), owner))
-		halves := elementsAt(values, pair)
-		if !a.maskedAlike(pair) {
-			old := a.load(at, simt.Type{Elem: a.op.Arg.Type, Lanes: 2})
-			for i, element := range pair {
-				halves[i] = a.Select(a.masks[element], halves[i], a.Extract(old, i))
-			}
-		}
-		a.Do(simt.GlobalStore, at.constant, at.base, at.uniform, at.own, at.mask, a.Pack(halves))
 	}
 }

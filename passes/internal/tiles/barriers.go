@@ -56,7 +56,7 @@ func accessesOf(op *ir.Op) (list []access) {
 	case op.Code == ir.Write || op.Code == ir.WriteAdd:
 		return []access{{tensor: op.Arg, by: op, writes: true}}
 	case op.Buffer != nil && !op.Buffer.IsAsynchronous():
-		return []access{slotAccess(op, op.Code != ir.SharedLoad)}
+		return []access{slotAccess(op, op.Code != ir.SharedLoad && op.Code != ir.PartLoad)}
 	}
 	for _, arg := range op.Args {
 		if isInPlace(arg) && arg.Buffer.Ring == nil {

@@ -340,10 +340,25 @@ func (l *layouter) move(b *edit.Builder, value *ir.Op, to ir.Layout, shares int)
 	axes := slices.Clone(value.Axes)
 	slices.SortStableFunc(axes, func(x, y *ir.Axis) int { return cmp.Compare(contiguityRank(to.Along(y)), contiguityRank(to.Along(x))) })
 	buffer := &ir.Buffer{Name: "exchange", Type: carrier, Axes: axes, Slots: 1, Exchange: true, Shares: shares}
+	if most := l.Step.ExchangeBytes; most != 0 && buffer.Bytes() > most {
+		buffer.PartBytes = most
+		return convert(moveInParts(b, convert(value, carrier), to, buffer), value.Type)
+	}
 	slot := b.Int(0)
 	b.Add(&ir.Op{Code: ir.SharedStore, Axes: value.Axes, Layout: value.Layout, Buffer: buffer, Args: []*ir.Op{slot, convert(value, carrier)}})
 	load := b.Add(&ir.Op{Code: ir.SharedLoad, Type: carrier, Axes: value.Axes, Layout: to, Buffer: buffer, Args: []*ir.Op{slot}})
 	return convert(load, value.Type)
+}
+
+// moveInParts sends a value through a buffer that holds only part of it at a time.
+func moveInParts(b *edit.Builder, value *ir.Op, to ir.Layout, buffer *ir.Buffer) *ir.Op {
+	slot, moved := b.Int(0), b.Add(&ir.Op{Code: ir.Const, Type: buffer.Type})
+	for part := range uint64(edit.CeilDiv(buffer.Bytes(), buffer.PartBytes)) {
+		b.Add(&ir.Op{Code: ir.PartStore, Axes: value.Axes, Layout: value.Layout, Buffer: buffer, Bits: part, Args: []*ir.Op{slot, value}})
+		moved = b.Add(&ir.Op{Code: ir.PartLoad, Type: buffer.Type, Axes: value.Axes, Layout: to, Buffer: buffer, Bits: part,
+			Args: []*ir.Op{slot, moved}})
+	}
+	return moved
 }
 
 // contiguityRank ranks an axis by how much of it a thread, and then its neighbours, hold in a row.

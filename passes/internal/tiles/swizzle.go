@@ -34,13 +34,13 @@ func Swizzle(u *Unit) error {
 	var buffers []*ir.Buffer
 	patterns := map[*ir.Buffer][]pattern{}
 	unswizzled := map[*ir.Buffer]bool{}
-	accesses := edit.Find(u.Code.Body, ir.SharedStore, ir.SharedLoad, ir.Gather, ir.AsyncCopy, ir.TMALoad, ir.TMAStore)
+	accesses := edit.Find(u.Code.Body, ir.SharedStore, ir.SharedLoad, ir.PartStore, ir.PartLoad, ir.Gather, ir.AsyncCopy, ir.TMALoad, ir.TMAStore)
 	for _, op := range accesses {
 		buffer := op.Buffer.Contents()
 		if !slices.Contains(buffers, buffer) {
 			buffers = append(buffers, buffer)
 		}
-		p := pattern{op.Layout.Projection(op.Buffer.Axes), op.Code == ir.SharedStore || op.Code == ir.AsyncCopy}
+		p := pattern{op.Layout.Projection(op.Buffer.Axes), op.Code == ir.SharedStore || op.Code == ir.PartStore || op.Code == ir.AsyncCopy}
 		if op.Code == ir.Gather {
 			p.layout = buffer.CompactLayout(op.Layout)
 			unswizzled[buffer] = unswizzled[buffer] || p.layout == nil || len(buffer.Axes) < 2

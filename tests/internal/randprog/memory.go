@@ -155,13 +155,6 @@ func (g *generator) groupedDimension(a *axis) dimension {
 // destination gives each combination of the indices of s its own element.
 func (g *generator) destination(r role, t typ, s axes) *expr {
 	s = g.mostlyInOrder(s)
-	if t.elem().Bits() == 4 {
-		// A store of 4-bit elements must begin on a byte.
-		if last := s[len(s)-1]; last.isPlain() && last.tile%2 == 0 {
-			return g.access(r, t, g.contents(t), plainDimensions(s))
-		}
-		t = map[bool]typ{true: "f8", false: "i8"}[t.isFloat()]
-	}
 	var dimensions []dimension
 	for _, a := range s {
 		switch last := len(dimensions) - 1; {
@@ -178,11 +171,4 @@ func (g *generator) destination(r role, t typ, s axes) *expr {
 		}
 	}
 	return g.access(r, t, g.contents(t), dimensions)
-}
-
-func plainDimensions(s axes) (dimensions []dimension) {
-	for _, a := range s {
-		dimensions = append(dimensions, dimension{a.extent, indexOf(a)})
-	}
-	return dimensions
 }

@@ -9,8 +9,13 @@ import (
 type update struct {
 	bytes    int
 	compares bool // it has a second operand, the value that it expects
+	bitwise  bool // it is an and or an or,
+	neutral  byte // and this byte of its operand changes nothing
 	apply    func(old, operand uint64) uint64
 }
+
+// clears reports whether the update is an and, which gives bits a value whatever they held.
+func (u update) clears() bool { return u.bitwise && u.neutral != 0 }
 
 var updates = map[string]update{}
 
@@ -50,6 +55,9 @@ func addUpdates(width int, suffix string) {
 		{"dec", "dec_u", func(a, b uint64) uint64 { return min(a-1, b) }},
 	} {
 		op := update{bytes: width / 8, compares: u.old == "cmpswap", apply: u.apply}
+		if op.bitwise = u.old == "and" || u.old == "or"; u.old == "and" {
+			op.neutral = 0xff
+		}
 		updates[u.old+suffix], updates[u.new+integer{bits: width}.String()[1:]] = op, op
 	}
 }
@@ -108,6 +116,22 @@ func (d *decoder) ldsAtomic(name string) step {
 	return op.run
 }
 
+// touched returns the bytes of a lane's access that count as used. No atomic is narrower than a word, so an and or
+// an or is how code sets part of a byte, even at the end of a tensor. Hardware maps the rest of the word in any case.
+func (op *atomicOp) touched(a *access, lane int, operand *[16]byte) (from, to int) {
+	to = a.size(lane)
+	if !op.bitwise || op.result != nil || inLDS(a.address[lane]) || inScratch(a.address[lane]) {
+		return 0, to
+	}
+	for to > 0 && operand[to-1] == op.neutral {
+		to--
+	}
+	for from < to && operand[from] == op.neutral {
+		from++
+	}
+	return from, to
+}
+
 func (op *atomicOp) run(w *wave) {
 	a, rows, expected := &w.access[0], &w.rows[0], &w.rows[1]
 	op.operand.locate(w, a)
@@ -123,16 +147,17 @@ func (op *atomicOp) run(w *wave) {
 	}
 	le, valid := binary.LittleEndian, ones(8*op.bytes)
 	for lane := range lanesOf(a.lanes) {
-		place, operand := w.bytesAt(a.address[lane], a.size(lane), lane), le.Uint64(rows[lane][:])&valid
-		if len(place) > 0 && a.address[lane]%uint64(op.bytes) != 0 {
+		from, to := op.touched(a, lane, &rows[lane])
+		place, operand := w.bytesAt(a.address[lane]+uint64(from), to-from, lane), le.Uint64(rows[lane][:])&valid
+		if a.size(lane) > 0 && a.address[lane]%uint64(op.bytes) != 0 {
 			fail("an atomic of %d bytes at %#x is not aligned", op.bytes, a.address[lane])
 		}
 		rows[lane] = [16]byte{}
-		copy(rows[lane][:], place)
+		copy(rows[lane][from:], place)
 		if old := le.Uint64(rows[lane][:]); !op.compares || old == le.Uint64(expected[lane][:])&valid {
 			var updated [8]byte
 			le.PutUint64(updated[:], op.apply(old, operand))
-			copy(place, updated[:])
+			copy(place, updated[from:])
 		}
 	}
 	if op.result != nil {

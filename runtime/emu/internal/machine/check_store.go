@@ -40,24 +40,28 @@ func (c *watch) loadIntoLDS(p *part, from, to *access, rows *simd.Rows) {
 }
 
 func (c *watch) atomic(op *atomicOp, a *access, rows *simd.Rows) {
+	used := *a
+	used.clipped = a.lanes
 	for lane := range lanesOf(a.lanes) {
-		address, size := a.address[lane], a.size(lane)
+		from, to := op.touched(a, lane, &rows[lane])
+		address, size := a.address[lane]+uint64(from), to-from
+		used.address[lane], used.kept[lane] = address, uint8(size)
 		switch {
-		case size == 0 && c.kernel.arch.Name == "gfx950" && a.records > 1<<31:
+		case a.size(lane) == 0 && c.kernel.arch.Name == "gfx950" && a.records > 1<<31:
 			c.find(DisputedRule, c.at, "an atomic beyond the range of so large a buffer is reported to fault on this hardware")
 		case size == 0, inScratch(address):
 		case inLDS(address):
 			if old := c.bytesAt(address, size, lane); c.readDoubts(c.audit.ldsDoubts[uint32(address):][:len(old)]) != 0 {
 				c.blame(c.audit.latest, "is updated by")
 			}
-		case c.block(address, size).Unwritten(address, size) != 0:
+		case !op.clears() && c.block(address, size).Unwritten(address, size) != 0:
 			c.find(UnwrittenRead, c.at, "it updates %#x", address)
 		case c.kernel.hasNarrowAtomics:
-			c.checkScope(op, address)
+			c.checkScope(op, a.address[lane])
 		}
 	}
 	c.audit.ordered = c.audit.ordered || op.result != nil && !a.shared
-	c.write(a, rows, c.differences(&op.operand, a, rows), c.cause, updating)
+	c.write(&used, rows, c.differences(&op.operand, a, rows), c.cause, updating)
 }
 
 // write checks each lane's write. Bytes in doubt may pass through LDS and scratch, but not leave.
