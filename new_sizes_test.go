@@ -59,7 +59,7 @@ func (s server) precompile(n, k, most int) {
 	for i := range rows {
 		rows[i] = i + 1
 	}
-	require.NoError(s, s.kernel.Precompile(s.Context(), s.device, s.args(1, n, k, 0), "M", rows))
+	require.NoError(s, s.kernel.Precompile(s.Context(), s.device, Args{"N": n, "K": k}, "M", rows))
 }
 
 func (s server) searches() int64 {

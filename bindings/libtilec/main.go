@@ -9,6 +9,7 @@ package main
 typedef const char const_char;
 typedef const tilec_arg const_arg;
 typedef const tilec_value const_value;
+typedef const int64_t const_int64;
 typedef const tilec_options const_options;
 */
 import "C"
@@ -163,6 +164,39 @@ func tilec_try_launch(launch C.tilec_handle, stream unsafe.Pointer, values *C.co
 		}
 		count := l.Count()
 		return l.EnqueueIn(handle, words[:count], words[count], words[count+1])
+	})
+}
+
+//export tilec_try_launch_shapes
+func tilec_try_launch_shapes(launch C.tilec_handle, stream unsafe.Pointer, values *C.const_value, workspaceBytes *C.int64_t) *C.char {
+	handle := uintptr(stream)
+	return report(func() error {
+		if workspaceBytes == nil {
+			return errNoResult
+		}
+		l, words, err := launchOf(launch, values, 2)
+		if err != nil {
+			return err
+		}
+		count := l.Count()
+		shapes := unsafe.Slice(&words[0], count+2+l.ShapeWords())[count+2:]
+		lacking, err := l.EnqueueShapes(handle, words[:count], shapes, words[count], words[count+1])
+		if lacking > 0 {
+			*workspaceBytes = C.int64_t(lacking)
+		}
+		return err
+	})
+}
+
+//export tilec_start_precompile
+func tilec_start_precompile(kernel, device C.tilec_handle, args *C.const_arg, count C.size_t,
+	size *C.const_char, values *C.const_int64, valueCount C.size_t, job *C.tilec_handle) *C.char {
+	return create(job, func() (*foreign.Job, error) {
+		call, err := callOf(kernel, device, args, count)
+		if err != nil {
+			return nil, err
+		}
+		return call.StartPrecompile(C.GoString(size), ints(values, valueCount))
 	})
 }
 

@@ -86,6 +86,12 @@ char *tilec_launch(tilec_handle launch, void *stream, const tilec_value *values)
 #define TILEC_NOT_READY "the launch is not ready"
 char *tilec_try_launch(tilec_handle launch, void *stream, const tilec_value *values);
 
+/* Is tilec_try_launch for tensors of other shapes, so that one prepared launch serves every size. After
+ * the workspace's size, the values go on with each tensor's shape and then its strides, unless it was
+ * prepared without any. The launch keeps them. If the workspace is too small, workspace_bytes gets the
+ * size that it needs, and otherwise stays as it is. */
+char *tilec_try_launch_shapes(tilec_handle launch, void *stream, const tilec_value *values, int64_t *workspace_bytes);
+
 /* A job is long work on another thread, which also gets the warnings. Releasing a job stops it,
  * and returns at once. */
 
@@ -94,6 +100,12 @@ char *tilec_start_run(tilec_handle kernel, tilec_handle device, const tilec_arg 
 
 /* Starts to compile and load the code for a launch's values. The result is its workspace's size. */
 char *tilec_start_compile(tilec_handle launch, const tilec_value *values, tilec_handle *job);
+
+/* Starts to compile and load, in parallel, the code for each of some values of one size. The arguments
+ * are an example, as for tilec_describe: tensors of any value of that size, whose data may be NULL and
+ * is never touched, or other sizes. The result is 0. */
+char *tilec_start_precompile(tilec_handle kernel, tilec_handle device, const tilec_arg *args, size_t count,
+                             const char *size, const int64_t *values, size_t value_count, tilec_handle *job);
 
 /* Waits for a job's result, which is -1 if the time passes first. */
 char *tilec_wait(tilec_handle job, int milliseconds, int64_t *result);

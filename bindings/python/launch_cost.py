@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import cycle
 from statistics import median
 
 import torch
@@ -10,7 +11,7 @@ import triton.language as tl
 
 import tilec
 
-CALLS, ROUNDS = 1000, 21
+CALLS, ROUNDS, SIZES = 1000, 21, 24_000
 
 
 @triton.jit  # type: ignore[untyped-decorator]
@@ -38,6 +39,11 @@ def cases() -> dict[str, Callable[[], object]]:
     x, y = torch.ones(128, device="cuda"), torch.ones(128, device="cuda")
     a, scales = torch.ones(64, 128, device="cuda").to(torch.float8_e4m3fn), torch.ones(64, 1, device="cuda")
 
+    # There are more sizes than any cache holds, so each call meets its own anew.
+    gemm, rows = tilec.load("gemm"), torch.ones(SIZES, 64, dtype=torch.float16, device="cuda")
+    batches, weights = cycle([rows[:m] for m in range(1, SIZES + 1)]), rows[:64].clone()
+    gemm.precompile(rows, weights, M=range(1, SIZES + 1))
+
     def triton_copy_to_new() -> None:
         triton_copy[(1,)](x, torch.empty(128, device=x.device), 128)
 
@@ -50,6 +56,7 @@ def cases() -> dict[str, Callable[[], object]]:
         "copy to a new tensor: Triton": triton_copy_to_new,
         "copy to a new tensor: torch.neg": lambda: torch.neg(x),
         "gemm_abquant to a new tensor: tilec": lambda: abquant(a, scales, a, scales),
+        "gemm at a new M: tilec": lambda: gemm(next(batches), weights),
     }
 
 

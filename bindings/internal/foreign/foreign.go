@@ -83,6 +83,10 @@ const placeholder = 256
 
 // forms returns the arguments with no tensor at its real address.
 func (c Call) forms() (tilec.Args, error) {
+	return c.formsAt(func(uint64) uint64 { return placeholder })
+}
+
+func (c Call) formsAt(address func(given uint64) uint64) (tilec.Args, error) {
 	if c.Device == nil {
 		return nil, errors.New("no device was given")
 	}
@@ -92,7 +96,7 @@ func (c Call) forms() (tilec.Args, error) {
 			return nil, fmt.Errorf("argument %s is given twice", arg.Name)
 		}
 		if arg.Kind == Tensor {
-			arg.Word = placeholder
+			arg.Word = address(arg.Word)
 		}
 		var err error
 		if args[arg.Name], err = arg.value(c.Device); err != nil {

@@ -13,9 +13,10 @@ import (
 
 // Launch is a call of which all is known but the addresses and numbers.
 type Launch struct {
-	mu   sync.Mutex
-	call Call       // with the last launch's words
-	args tilec.Args // the same, ready to launch
+	mu         sync.Mutex
+	call       Call       // with the last launch's words
+	args       tilec.Args // the same, ready to launch
+	shapeWords int
 
 	loan     launch.Loan
 	withLoan context.Context // made once, so that a launch allocates nothing
@@ -31,12 +32,13 @@ func (c Call) Prepare() (*Launch, error) {
 		return nil, err
 	}
 	c.Args = slices.Clone(c.Args)
-	for i := range c.Args {
-		if c.Args[i].Kind == Tensor {
+	l := &Launch{call: c, args: args}
+	for i, arg := range c.Args {
+		if arg.Kind == Tensor {
 			c.Args[i].Word = placeholder
+			l.shapeWords += len(arg.Shape) + len(arg.Strides)
 		}
 	}
-	l := &Launch{call: c, args: args}
 	l.withLoan = launch.WithLoan(context.Background(), &l.loan)
 	return l, nil
 }
@@ -44,23 +46,34 @@ func (c Call) Prepare() (*Launch, error) {
 // Count is the number of arguments.
 func (l *Launch) Count() int { return len(l.call.Args) }
 
+// ShapeWords is the number of extents and strides that the tensors were prepared with.
+func (l *Launch) ShapeWords() int { return l.shapeWords }
+
 // Enqueue launches with a word for each argument.
 func (l *Launch) Enqueue(stream uintptr, words []uint64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.enqueue(context.Background(), stream, words)
+	return l.enqueue(context.Background(), stream, words, nil)
 }
 
 // EnqueueIn is Enqueue with the caller's workspace. If that is too small, or the variant is
 // not loaded, it launches nothing and returns launch.ErrNotReady.
 func (l *Launch) EnqueueIn(stream uintptr, words []uint64, workspace, bytes uint64) error {
+	_, err := l.EnqueueShapes(stream, words, nil, workspace, bytes)
+	return err
+}
+
+// EnqueueShapes is EnqueueIn with each tensor's extents and then its strides, or with nil the last ones.
+// If the workspace is too small, it also returns the bytes that are needed.
+func (l *Launch) EnqueueShapes(stream uintptr, words, shapes []uint64, workspace, bytes uint64) (needed int64, err error) {
 	if bytes > 0 && (workspace == 0 || workspace%launch.Alignment != 0) {
-		return fmt.Errorf("a workspace must be aligned to %d bytes, and not NULL", launch.Alignment)
+		return 0, fmt.Errorf("a workspace must be aligned to %d bytes, and not NULL", launch.Alignment)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.loan.Address, l.loan.Bytes = int64(workspace), int64(bytes)
-	return l.enqueue(l.withLoan, stream, words)
+	l.loan = launch.Loan{Address: int64(workspace), Bytes: int64(bytes)}
+	err = l.enqueue(l.withLoan, stream, words, shapes)
+	return l.loan.Lacking, err
 }
 
 // StartCompile loads the variant that these words need. The job's result is the size of a
@@ -68,7 +81,7 @@ func (l *Launch) EnqueueIn(stream uintptr, words []uint64, workspace, bytes uint
 func (l *Launch) StartCompile(words []uint64) (*Job, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.setWords(words); err != nil {
+	if err := l.update(words, nil); err != nil {
 		return nil, err
 	}
 	kernel, device, args := l.call.Kernel, l.call.Device.Device, maps.Clone(l.args)
@@ -78,42 +91,58 @@ func (l *Launch) StartCompile(words []uint64) (*Job, error) {
 			return nil, fmt.Errorf("the output %s was not given", name)
 		}
 	}
-	// A launch keeps to the last variant while its guards hold, and that may not be the one that Bind picks.
-	wanted := l.loan.Wanted
 	return startJob(func(ctx context.Context) func() (int64, error) {
 		call, err := kernel.Bind(ctx, device, args)
 		if err != nil {
 			return failed(err)
 		}
-		bytes, err := max(int64(call.Plan().Workspace), wanted), call.Close()
+		bytes, err := int64(call.Plan().Workspace), call.Close()
 		return func() (int64, error) { return bytes, err }
 	}), nil
 }
 
-func (l *Launch) enqueue(ctx context.Context, stream uintptr, words []uint64) error {
+func (l *Launch) enqueue(ctx context.Context, stream uintptr, words, shapes []uint64) error {
 	on, err := l.call.Device.stream(stream)
 	if err != nil {
 		return err
 	}
-	if err := l.setWords(words); err != nil {
+	if err := l.update(words, shapes); err != nil {
 		return err
 	}
 	return l.call.Kernel.Launch(ctx, on, l.args)
 }
 
-// setWords spends time only on the words that have changed.
-func (l *Launch) setWords(words []uint64) error {
+// update spends time only on the arguments that have changed.
+func (l *Launch) update(words, shapes []uint64) error {
 	for i, word := range words {
 		arg := l.call.Args[i]
-		if arg.Word == word {
+		changed := arg.Word != word
+		arg.Word = word
+		if shapes != nil && arg.Kind == Tensor {
+			for _, numbers := range []*[]int{&arg.Shape, &arg.Strides} {
+				given := shapes[:len(*numbers)]
+				shapes = shapes[len(given):]
+				if !slices.EqualFunc(*numbers, given, func(old int, word uint64) bool { return old == int(word) }) {
+					*numbers, changed = asInts(given), true
+				}
+			}
+		}
+		if !changed {
 			continue
 		}
-		arg.Word = word
 		value, err := arg.value(l.call.Device)
 		if err != nil {
 			return err
 		}
-		l.call.Args[i].Word, l.args[arg.Name] = word, value
+		l.call.Args[i], l.args[arg.Name] = arg, value
 	}
 	return nil
+}
+
+func asInts(words []uint64) []int {
+	numbers := make([]int, len(words))
+	for i, word := range words {
+		numbers[i] = int(word)
+	}
+	return numbers
 }

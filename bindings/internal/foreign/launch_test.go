@@ -82,3 +82,45 @@ func TestASplitLaunchUsesTheCallersWorkspace(t *testing.T) {
 	assert.Equal(t, slices.Repeat([]float32{k}, m*m), floats(c))
 	assert.Contains(t, floats(workspace), float32(k/2), "the partial sums")
 }
+
+func TestOneLaunchTakesEveryPrecompiledShape(t *testing.T) {
+	testenv.LLVM(t)
+	const n, k = 16, 512
+	device, err := foreign.Open("emu:gfx942")
+	require.NoError(t, err)
+	defer func() { require.NoError(t, device.Close()) }()
+	gemm, err := tilec.Load("gemm", tilec.Options{Set: map[string]string{"TC": "f32", "split.k": "2"}})
+	require.NoError(t, err)
+	call := foreign.Call{Kernel: gemm, Device: device, Args: []foreign.Arg{
+		{Name: "a", Type: tilec.F16, Shape: []int{1, k}, Strides: []int{k, 1}}, {Name: "b", Type: tilec.F16, Shape: []int{n, k}},
+		{Name: "c", Type: tilec.F32, Shape: []int{1, n}},
+	}}
+	job, err := call.StartPrecompile("M", []int{3, 5})
+	require.NoError(t, err)
+	_, err = job.Wait(time.Hour)
+	require.NoError(t, err)
+	prepared, err := call.Prepare()
+	require.NoError(t, err)
+	require.Equal(t, 8, prepared.ShapeWords())
+
+	ones, err := device.FromFloats(tilec.F16, slices.Repeat([]float32{1}, n*k), n*k)
+	require.NoError(t, err)
+	for _, m := range []uint64{3, 5} {
+		c, err := tilec.FromSlice(device.Device, make([]float32, 6*n), 6*n)
+		require.NoError(t, err)
+		words, shapes := []uint64{ones.Address(), ones.Address(), c.Address()}, []uint64{m, k, 2 * k, 1, n, k, m, n}
+		needed, err := prepared.EnqueueShapes(0, words, shapes, 0, 0)
+		require.ErrorIs(t, err, launch.ErrNotReady)
+		workspace, err := device.NewTensor(tilec.U8, int(needed))
+		require.NoError(t, err)
+		_, err = prepared.EnqueueShapes(0, words, shapes, workspace.Address(), uint64(needed))
+		require.NoError(t, err)
+		got, err := c.Floats()
+		require.NoError(t, err)
+		assert.Equal(t, append(slices.Repeat([]float32{k}, int(m)*n), make([]float32, (6-m)*n)...), got)
+
+		shapes[0] = math.MaxUint64
+		_, err = prepared.EnqueueShapes(0, words, shapes, 0, 0)
+		assert.ErrorContains(t, err, "argument a: shape [-1, 512] has a negative extent")
+	}
+}

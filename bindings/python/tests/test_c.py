@@ -29,6 +29,9 @@ int main(void) {
     int64_t result;
     char *text;
     show(tilec_try_launch(launch, NULL, (tilec_value[]){x.value, {.integer = 4}, {.integer = 256}}));
+    show(tilec_try_launch_shapes(launch, NULL, &x.value, NULL));
+    show(tilec_try_launch_shapes(launch, NULL, (tilec_value[]){x.value, {0}, {0}, {.integer = -4}}, &result));
+    show(tilec_start_precompile(convert, 0, &x, 1, "N", shape, 1, &job));
     show(tilec_start_compile(launch, &x.value, &job));
     show(tilec_wait(launch, 0, &result));
     show(tilec_save(device, &text));
@@ -66,6 +69,9 @@ def test_misuse_gives_messages(tmp_path):
         "ok",
         "interp is not a GPU, so no other library has streams on it",
         "a workspace must be aligned to 256 bytes, and not NULL",
+        "the pointer for the result is NULL",
+        "argument x: shape [-4] has a negative extent",
+        "no device was given",
         "argument x: cannot wrap a null pointer",
         "handle 3 is not a job, or has been released",
         "handle 1 is not a kernel, or has been released",

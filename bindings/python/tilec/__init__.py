@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import _host
+from . import _host, _precompile
 from ._library import Error, LoadedKernel, PerformanceWarning
 
 __all__ = ["Error", "Kernel", "PerformanceWarning", "load"]
@@ -28,6 +28,14 @@ class Kernel:
         GPU tensors are used in place on the current stream; others are copied to the device and back.
         """
         return self._call(inputs, named)
+
+    def precompile(self, *inputs: Any, **named: Any) -> None:
+        """Compiles, in parallel, for every value of one size: ``gemm.precompile(a, b, M=range(1, 8193))``.
+
+        The arguments are those of a call, with a range or a list for that size. The tensors are only examples,
+        which may have any value of it; they give the device, the types and the layouts.
+        """
+        _precompile.run(self._loaded, self._loaded.by_name(inputs, named))
 
     def __repr__(self) -> str:
         return f"<tilec kernel {self._loaded.signature}>"

@@ -102,7 +102,8 @@ def _open_library() -> tuple[ctypes.CDLL, int]:
         "describe": [*call, c_void_p],
         "start_run": [*call, c_void_p],
         "prepare": [*call, c_void_p],
-        "try_launch": [c_uint64, c_void_p, c_char_p],
+        "try_launch_shapes": [c_uint64, c_void_p, c_char_p, c_void_p],
+        "start_precompile": [*call, c_char_p, c_void_p, c_size_t, c_void_p],
         "start_compile": [c_uint64, c_char_p, c_void_p],
         "wait": [c_uint64, c_int, c_void_p],
         "release": [c_uint64],
@@ -157,12 +158,11 @@ def _finish(start: Any, *args: object) -> int:
             _release(job.value)
 
 
-def make_ready(launch: int, values: bytes, failure: int) -> int:
-    """Answers a failure of tilec_try_launch: compiles, and returns the workspace's size, or raises."""
+def check_only_unready(failure: int) -> None:
+    """Raises the failure of a launch, unless it only lacks its code or its workspace."""
     message = _take(failure)
     if message != NOT_READY:
         raise Error(message)
-    return _finish(library().tilec_start_compile, launch, values)
 
 
 def _encode(text: str | None) -> bytes | None:
@@ -275,6 +275,20 @@ class LoadedKernel:
         handle = _create(library().tilec_prepare, *self._call(device, args))
         weakref.finalize(owner, _release, handle)
         return handle
+
+    def compile(self, device: int, args: Mapping[str, Value], values: bytes) -> int:
+        """Loads the code for a launch's values, and returns its workspace's size."""
+        launch = _create(library().tilec_prepare, *self._call(device, args))
+        try:
+            return _finish(library().tilec_start_compile, launch, values)
+        finally:
+            _release(launch)
+
+    def precompile(self, device: int, example: Mapping[str, Value], size: str, values: list[int]) -> None:
+        array = (c_int64 * len(values))(*values)
+        _finish(
+            library().tilec_start_precompile, *self._call(device, example), _encode(size), array, len(array)
+        )
 
 
 def missing_outputs(description: Any, args: Mapping[str, object]) -> list[Any]:

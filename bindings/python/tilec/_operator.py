@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from . import _gradients
+from ._extents import evaluator
 from ._library import Error, LoadedKernel, Value, missing_outputs, one_or_many, open_device
-from ._tensors import PAIRS, form, open_gpu, place
+from ._tensors import form, open_gpu, place
 from ._types import storage
 
 Eager = Callable[[tuple[Any, ...], dict[str, Any]], Any]
@@ -101,30 +101,6 @@ def _fake_outputs(kernel: LoadedKernel, args: dict[str, Any]) -> Any:
         int(args[name].shape[dim])  # This ties the graph to the extent.
     outputs = []
     for output in missing_outputs(description, args):
-        dtype, shape = storage(output, [_evaluate(extent, args) for extent in output["extents"]])
+        dtype, shape = storage(output, [evaluator(extent, args)(args) for extent in output["extents"]])
         outputs.append(torch.empty(shape, dtype=getattr(torch, dtype), device=where))
     return one_or_many(outputs)
-
-
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.floordiv,
-    "%": operator.mod,
-    "cdiv": lambda x, y: (x + y - 1) // y,
-    "min": torch.sym_min,
-    "max": torch.sym_max,
-}
-
-
-def _evaluate(extent: Any, args: dict[str, Any]) -> Any:
-    match extent:
-        case ["number", name]:
-            return args[name]
-        case ["extent", name, dim]:
-            pairs = str(args[name].dtype).endswith(PAIRS) and dim == args[name].ndim - 1
-            return args[name].shape[dim] * (2 if pairs else 1)
-        case [symbol, x, y]:
-            return _OPERATORS[symbol](_evaluate(x, args), _evaluate(y, args))
-    return extent

@@ -14,6 +14,10 @@ from ._types import element_type
 PAIRS = "float4_e2m1fn_x2"
 
 
+def holds_pairs(tensor: torch.Tensor) -> bool:
+    return str(tensor.dtype).endswith(PAIRS)
+
+
 def form(name: str, tensor: torch.Tensor, concrete: Callable[[Any], int] = int) -> Form:
     if tensor.layout != torch.strided or tensor.is_neg():
         raise Error(f"argument {name} is sparse, or a lazily negated view; pass a plain copy of it")

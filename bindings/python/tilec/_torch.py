@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import struct
+from collections import OrderedDict
 from functools import partial
 from typing import Any
 
@@ -15,66 +15,14 @@ from torch._C import (
     _len_torch_dispatch_stack,
 )
 from torch.autograd import forward_ad
-from torch.autograd.graph import increment_version
 from torch.compiler import is_compiling
 
 from . import _gradients, _host, _operator
-from ._library import LoadedKernel, Value, library, make_ready, missing_outputs, number, one_or_many
-from ._tensors import HostTensors, form, open_gpu, place
-from ._types import output_form, storage
+from ._gpu import Family, Launch
+from ._library import LoadedKernel, number
+from ._tensors import HostTensors, place
 
-MOST_LAUNCHES = 4096
-
-
-class GPULaunch:
-    """A launch for arguments of some types, shapes and strides, wherever they lie."""
-
-    def __init__(self, kernel: LoadedKernel, args: dict[str, Any], gpu: torch.device) -> None:
-        device = open_gpu(gpu)
-        values: dict[str, Value] = {
-            name: form(name, given) if isinstance(given, Tensor) else number(name, given)
-            for name, given in args.items()
-        }
-        self._allocations = []
-        for output in missing_outputs(kernel.describe(device, values), args):
-            values[output["name"]] = output_form(output)
-            dtype, shape = storage(output, output["shape"])
-            allocate = torch.zeros if output.get("atomic") else torch.empty
-            self._allocations.append((allocate, tuple(shape), getattr(torch, dtype)))
-        self._handle = kernel.prepare(device, values, owner=self)
-        # The workspace's address and size follow the arguments.
-        self._pack = struct.Struct(
-            "".join("d" if isinstance(v, float) else "q" for v in values.values()) + "qq"
-        ).pack
-        self._workspace_bytes = 0
-        self._overwritten = [i for i, name in enumerate(args) if name in kernel.written]
-        self._results = [list(values).index(name) for name in kernel.outputs]
-        self._gpu, self._index = gpu, gpu.index
-        self._launch = library().tilec_try_launch
-        # The public way to the same number builds a Stream, which takes microseconds.
-        self._current_stream = torch._C._cuda_getCurrentRawStream
-
-    def enqueue(self, values: tuple[Any, ...], words: list[Any]) -> Any:
-        for allocate, shape, dtype in self._allocations:
-            output = allocate(shape, dtype=dtype, device=self._gpu)
-            values += (output,)
-            words.append(output.data_ptr())
-        for i in self._overwritten:
-            increment_version(values[i])
-        while True:
-            size, address = self._workspace_bytes, 0
-            if size:
-                # Once this is freed, PyTorch gives it only to later work on the same stream.
-                workspace = torch.empty(size, dtype=torch.uint8, device=self._gpu)
-                address = workspace.data_ptr()
-            packed = self._pack(*words, address, size)
-            failure = self._launch(self._handle, self._current_stream(self._index), packed)
-            if not failure:
-                break
-            self._workspace_bytes = max(size, make_ready(self._handle, packed, failure))
-        if len(self._results) == 1:
-            return values[self._results[0]]
-        return one_or_many([values[i] for i in self._results])
+MOST_LAUNCHES, MOST_KINDS, MOST_FAMILIES = 4096, 256, 16
 
 
 def _is_recording() -> bool:
@@ -99,7 +47,9 @@ class Caller:
 
     def __init__(self, kernel: LoadedKernel) -> None:
         self._kernel = kernel
-        self._launches: dict[tuple[Any, ...], GPULaunch] = {}
+        self._launches: OrderedDict[tuple[Any, ...], Launch] = OrderedDict()
+        # A kind has several families only where an extent fixes a parameter.
+        self._families: OrderedDict[tuple[Any, ...], list[Family]] = OrderedDict()
         self._key = _operator.enrol(kernel, self._eager)
 
     def call(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
@@ -131,6 +81,12 @@ class Caller:
         return launch.enqueue(values, words)
 
     def _first(self, key: tuple[Any, ...], args: dict[str, Any], words: list[Any]) -> Any:
+        kind = _kind(key)
+        for family in self._families.get(kind, ()):
+            launch = family.launch_for(args)
+            if launch is not None:
+                _keep(self._launches, key, launch, MOST_LAUNCHES)
+                return launch.enqueue(tuple(args.values()), words)
         device = place(args.values())
         if device is None:
             return _host.run(self._kernel, args, _host.NumPy())
@@ -139,7 +95,24 @@ class Caller:
         plain = {name: v if isinstance(v, Tensor) else number(name, v) for name, v in args.items()}
         if any(type(plain[name]) is not type(given) for name, given in args.items()):
             return self._eager((), plain)
-        if len(self._launches) >= MOST_LAUNCHES:
-            self._launches.clear()
-        launch = self._launches[key] = GPULaunch(self._kernel, args, device)
+        family = Family(self._kernel, args, device)
+        _keep(self._families, kind, [family, *self._families.get(kind, ())][:MOST_FAMILIES], MOST_KINDS)
+        launch = family.first_launch(args)
+        _keep(self._launches, key, launch, MOST_LAUNCHES)
         return launch.enqueue(tuple(args.values()), words)
+
+
+def _kind(key: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Leaves the extents, strides and integers out of a launch's key."""
+    return tuple(
+        [
+            (part[0], len(part[1]), *part[3:]) if type(part) is tuple else int if type(part) is int else part
+            for part in key
+        ]
+    )
+
+
+def _keep(cache: OrderedDict[Any, Any], key: object, value: object, most: int) -> None:
+    cache[key] = value
+    if len(cache) > most:
+        cache.popitem(last=False)

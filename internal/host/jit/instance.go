@@ -28,7 +28,6 @@ type Instance struct {
 	params    map[string]string
 	schedules []*dsl.Schedule // those that a launch may take, in order
 	plans     *plans
-	winners   winnerIndex
 }
 
 // Instance fixes each parameter by what was set, else by the tensors, else by its default.

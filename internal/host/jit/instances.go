@@ -3,6 +3,7 @@ package jit
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -49,11 +50,24 @@ func (c *instances) find(t *target.Target, tensors map[string]bind.Tensor) (inst
 		if instance, err = c.source.instantiate(t, params); err != nil {
 			return nil, false, err
 		}
+		c.shareSearches(instance)
 		c.byParams.Add(key, instance)
 		c.markConstants(instance)
 	}
 	c.byForm.Add(c.formOf(t, tensors), instance)
 	return instance, !known, nil
+}
+
+// shareSearches joins a new instance to one whose parameters have the same values, though some came
+// from defaults in one and from tensors in the other. So a launch finds what was planned without its outputs.
+func (c *instances) shareSearches(added *Instance) {
+	for _, other := range c.byParams.Values() {
+		isSameTarget := other.target.Name == added.target.Name && other.target.SharedBytes == added.target.SharedBytes
+		if isSameTarget && maps.Equal(other.Signature.Params, added.Signature.Params) {
+			added.schedules, added.plans = other.schedules, other.plans
+			return
+		}
+	}
 }
 
 func (c *instances) markConstants(instance *Instance) {

@@ -17,6 +17,7 @@ const mostPlans = 2048
 // plans holds the outcomes of an instance's searches: a choice, or nil for a schedule that does not fit.
 type plans struct {
 	index    *menu.Index[subject, *Choice]
+	winners  winnerIndex
 	searches atomic.Int64
 }
 

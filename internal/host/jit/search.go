@@ -62,7 +62,7 @@ func (in *Instance) keysOf(schedule ir.Schedule) map[string]string {
 
 // Follow plans a candidate again, for another launch.
 func (in *Instance) Follow(candidate *Choice, launch Launch) (*Choice, error) {
-	if in != candidate.instance {
+	if in.plans != candidate.instance.plans {
 		return nil, errors.New("the candidate was found for other types, or another target")
 	}
 	return in.followKeys(candidate.declared, candidate.keys, launch)

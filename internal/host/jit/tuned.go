@@ -125,7 +125,7 @@ func (in *Instance) winnersFor(declared *dsl.Schedule, launch Launch) []*winner 
 	for _, arg := range in.Kernel.Args {
 		layouts = append(append(layouts, layoutOf(arg, launch)...), ' ')
 	}
-	key, index := winnerKey{declared, launch.Device, string(layouts)}, &in.winners
+	key, index := winnerKey{declared, launch.Device, string(layouts)}, &in.plans.winners
 	index.mu.Lock()
 	defer index.mu.Unlock()
 	if index.byClass == nil {

@@ -12,8 +12,8 @@ var ErrNotReady = errors.New("the launch is not ready")
 // waiting for the compiler. A launch with a Loan does neither, but fails with ErrNotReady.
 type Loan struct {
 	Address, Bytes int64
-	// Wanted is the most that any launch has needed.
-	Wanted int64
+	// Lacking is what the last launch needed for which the loan was too small.
+	Lacking int64
 }
 
 type loanKey struct{}
@@ -30,8 +30,8 @@ func LoanOf(ctx context.Context) *Loan {
 }
 
 func (l *Loan) take(bytes int64) (address int64, err error) {
-	l.Wanted = max(l.Wanted, bytes)
 	if bytes > l.Bytes {
+		l.Lacking = bytes
 		return 0, ErrNotReady
 	}
 	return l.Address, nil
