@@ -34,7 +34,7 @@ func (d *Device) filled(t Type, shape []int, fill func(*Tensor) error) (*Tensor,
 
 // Element is a Go type that is also an element type.
 type Element interface {
-	float32 | int64 | int32 | int8 | uint8 | bool
+	float32 | int64 | int32 | int16 | int8 | uint32 | uint16 | uint8 | bool
 }
 
 func typeOf[T Element]() Type {
@@ -45,6 +45,12 @@ func typeOf[T Element]() Type {
 		return I64
 	case int32:
 		return I32
+	case int16:
+		return I16
+	case uint32:
+		return U32
+	case uint16:
+		return U16
 	case int8:
 		return I8
 	case uint8:

@@ -27,6 +27,9 @@ const (
 	I4         = Type(elem.I4)
 	U4         = Type(elem.U4)
 	Bool       = Type(elem.Bool)
+	I16        = Type(elem.I16)
+	U16        = Type(elem.U16)
+	U32        = Type(elem.U32)
 )
 
 // ParseType finds a type by its name in the language. The aliases f8 and bf8 depend on

@@ -102,6 +102,8 @@ func foldFloats(code ir.Code, x, y float64) value {
 		return x * y
 	case ir.Div:
 		return x / y
+	case ir.Pow:
+		return math.Pow(x, y)
 	case ir.Eq:
 		return x == y
 	case ir.Ne:
@@ -127,6 +129,7 @@ var floatFunctions = map[ir.Code]func(float64) float64{
 	ir.Round: math.RoundToEven, ir.Floor: math.Floor, ir.Ceil: math.Ceil,
 	ir.Sqrt: math.Sqrt, ir.Rsqrt: func(x float64) float64 { return 1 / math.Sqrt(x) },
 	ir.Exp: math.Exp, ir.Exp2: math.Exp2, ir.Log: math.Log, ir.Log2: math.Log2, ir.Tanh: math.Tanh, ir.Erf: math.Erf,
+	ir.Sin: math.Sin, ir.Cos: math.Cos,
 }
 
 var propertyNames = []string{"max", "min", "bits", "is_int", "acc"}
@@ -149,6 +152,9 @@ func property(typ elem.Type, name string) value {
 	case "is_int":
 		return typ.IsInt()
 	case "acc":
+		if typ == elem.U32 {
+			return elem.I64
+		}
 		if typ.IsInt() {
 			return elem.I32
 		}

@@ -15,7 +15,7 @@ func common(operands ...operand) elem.Type {
 		if x.typ().IsFloat() {
 			return elem.F32
 		}
-		if x.typ() == elem.I64 {
+		if x.typ().Arithmetic() == elem.I64 {
 			typ = elem.I64
 		}
 	}

@@ -28,6 +28,8 @@ func (t *translator) eval(n *syntax.Node) operand {
 		x.value = t.propertyExpr(n)
 	case syntax.Call:
 		x.value = t.call(n)
+	case syntax.Tuple:
+		x.value = t.tupleExpr(n)
 	case syntax.Index:
 		x.value = t.load(n)
 	}
@@ -67,6 +69,9 @@ func (t *translator) read(x operand) operand {
 
 func (t *translator) name(n *syntax.Node) value {
 	v, ok := t.lookup(n.Text)
+	if _, isOwn := t.lookupOwn(n.Text); t.inShape && t.frame == nil && !isOwn && slices.Contains(yielding, n.Text) {
+		ok = false
+	}
 	switch {
 	case ok:
 		return v

@@ -68,7 +68,7 @@ func (l *loader) declareFuncs(m *module) {
 		switch earlier := m.funcs[name.Text]; {
 		case earlier != nil:
 			l.redeclared(m.source.Span(name.Tokens), name.Text, m.source.Span(earlier.decl.Name.Tokens))
-		case isTypeName(name.Text):
+		case isReservedType(name.Text):
 			l.errorf(m.source.Span(name.Tokens), "%s is a type, so it cannot name anything else", name.Text)
 		default:
 			m.funcs[name.Text] = &function{decl.Func, m}

@@ -10,7 +10,9 @@ func (t *translator) resolveFunc(fn *syntax.Func) {
 		t.resolveType(param.Type)
 		t.declare(param.Name, nil)
 	}
-	t.resolveType(fn.Result)
+	for _, result := range fn.Results {
+		t.resolveType(result)
+	}
 	t.resolveExprs(fn.Value)
 	if fn.Body != nil {
 		t.resolveBlock(fn.Body)
@@ -26,7 +28,7 @@ func (t *translator) resolveBlock(b *syntax.Block) {
 }
 
 func (t *translator) resolveStmt(s *syntax.Stmt) {
-	t.resolveExprs(s.Require, s.Return)
+	t.resolveExprs(s.Require)
 	for _, assign := range []*syntax.Assign{s.Assign, s.Atomic} {
 		if assign != nil {
 			t.resolveExprs(assign.Target, assign.Value)
@@ -36,7 +38,13 @@ func (t *translator) resolveStmt(s *syntax.Stmt) {
 	case s.Let != nil:
 		t.resolveType(s.Let.Type)
 		t.resolveExprs(s.Let.Value)
-		t.declare(s.Let.Name, nil)
+		for _, name := range s.Let.Names {
+			if name.Text != blank || len(s.Let.Names) == 1 {
+				t.declare(name, nil)
+			}
+		}
+	case s.Return != nil:
+		t.resolveExpr(s.Return.Tree())
 	case s.Var != nil:
 		t.resolveType(s.Var.Type)
 		for _, name := range s.Var.Axes {

@@ -68,10 +68,14 @@ func (t *translator) outsideGrid(s *syntax.Stmt) {
 
 func (t *translator) let(s *syntax.Let) {
 	x := t.bindable(t.eval(s.Value.Tree()))
+	if len(s.Names) > 1 {
+		t.letSeveral(s, x)
+		return
+	}
 	if s.Type != nil {
 		x.value = t.typed(x, t.typeExpr(s.Type.Tree()), syntax.Text(s.Type.Tokens))
 	}
-	t.declare(s.Name, x.value)
+	t.declare(s.Names[0], x.value)
 }
 
 // pick translates the first branch whose condition holds. The others may be meaningless

@@ -3,6 +3,7 @@ package dsl
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"tilec/dsl/internal/syntax"
 	"tilec/internal/diag"
@@ -118,7 +119,7 @@ func (t *translator) nested(body func()) {
 
 func (t *translator) declare(name syntax.Name, v value) {
 	switch earlier, taken := t.scope.names[name.Text]; {
-	case isTypeName(name.Text):
+	case isReservedType(name.Text):
 		t.failf(name.Tokens, "%s is a type, so it cannot name anything else", name.Text)
 		v = nil
 	case taken && earlier.at.Line > 0:
@@ -128,7 +129,14 @@ func (t *translator) declare(name syntax.Name, v value) {
 	t.scope.names[name.Text] = binding{v, t.span(name.Tokens)}
 }
 
-func (t *translator) lookup(name string) (value, bool) {
+// yielding lists the built-in names that came after the first release, whose programs may use them
+// for anything: for a size in a shape, and even where it is a type's name.
+var yielding = strings.Fields("i16 u16 u32 sin cos pow")
+
+func isReservedType(name string) bool { return isTypeName(name) && !slices.Contains(yielding, name) }
+
+// lookupOwn finds what the program has declared.
+func (t *translator) lookupOwn(name string) (value, bool) {
 	for s := t.scope; s != nil; s = s.parent {
 		if b, ok := s.names[name]; ok {
 			return b.value, true
@@ -136,6 +144,13 @@ func (t *translator) lookup(name string) (value, bool) {
 	}
 	if fn := t.scope.module.funcs[name]; fn != nil {
 		return fn, true
+	}
+	return nil, false
+}
+
+func (t *translator) lookup(name string) (value, bool) {
+	if v, ok := t.lookupOwn(name); ok {
+		return v, true
 	}
 	if isTypeName(name) {
 		return t.typeNamed(name), true

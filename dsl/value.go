@@ -19,6 +19,7 @@ import (
 //	*ir.Op                 a tile
 //	*ir.Arg, size          an argument or a run-time size
 //	*axis, *variable       what grid, for and axis, and what var declare
+//	*tuple                 several values
 //	*function, builtin     a function
 //	nothing                the result of a function without one
 //	nil                    something unknown, about which nothing more is to be said
@@ -123,6 +124,8 @@ func describe(v value) string {
 		return "an axis"
 	case *variable:
 		return "a var"
+	case *tuple:
+		return plural(len(v.members), "value")
 	case nothing:
 		return "a call without a result"
 	}
@@ -145,5 +148,8 @@ func (t *translator) expected(x operand, what string) {
 	mistake := t.failf(x.at, "expected %s, but %s is %s", what, x.text(), describe(x.value))
 	if arg, ok := x.value.(*ir.Arg); ok && !arg.IsScalar() {
 		mistake.Helpf("give it subscripts: %s[...]", x.text())
+	}
+	if _, ok := x.value.(*tuple); ok {
+		mistake.Helpf("name them first: let a, b = %s", x.text())
 	}
 }

@@ -40,6 +40,9 @@ const (
 	Log2  Code = "log2"
 	Tanh  Code = "tanh"
 	Erf   Code = "erf"
+	Sin   Code = "sin"
+	Cos   Code = "cos"
+	Pow   Code = "pow" // of two operands, with the special cases of C
 
 	Add Code = "add"
 	Sub Code = "sub"
@@ -133,7 +136,7 @@ func (c Code) IsReduction() bool {
 // IsElementwise reports whether c computes each element from its operands' alone.
 func (c Code) IsElementwise() bool {
 	switch c {
-	case Widen, Convert, Bitcast, Neg, Abs, Not, Round, Floor, Ceil, Sqrt, Rsqrt, Exp, Exp2, Log, Log2, Tanh, Erf,
+	case Widen, Convert, Bitcast, Neg, Abs, Not, Round, Floor, Ceil, Sqrt, Rsqrt, Exp, Exp2, Log, Log2, Tanh, Erf, Sin, Cos, Pow,
 		Add, Sub, Mul, Div, Min, Max, Rem, CeilDiv, Shl, Shr, And, Or, Xor, Eq, Ne, Lt, Le, Select:
 		return true
 	}

@@ -58,6 +58,7 @@ var rules = map[Code]rule{
 	Neg: arithmetic(1, numbers), Abs: arithmetic(1, numbers), Not: arithmetic(1, bitwise),
 	Round: function, Floor: function, Ceil: function, Sqrt: function, Rsqrt: function,
 	Exp: function, Exp2: function, Log: function, Log2: function, Tanh: function, Erf: function,
+	Sin: function, Cos: function, Pow: arithmetic(2, []elem.Type{elem.F32}),
 	Add: arithmetic(2, numbers), Sub: arithmetic(2, numbers), Mul: arithmetic(2, numbers),
 	Div: arithmetic(2, numbers), Min: arithmetic(2, numbers), Max: arithmetic(2, numbers),
 	Rem: arithmetic(2, integers), CeilDiv: arithmetic(2, integers), Shl: arithmetic(2, integers), Shr: arithmetic(2, integers),

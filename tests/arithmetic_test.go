@@ -59,7 +59,7 @@ func (r rig) patterns(t tilec.Type) *tilec.Tensor {
 			data = binary.LittleEndian.AppendUint16(data, uint16(top))
 		case t == tilec.F32:
 			data = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(data, uint32(top<<16)), uint32(top<<16|low))
-		case t == tilec.I32:
+		case t.Bits() == 32:
 			data = binary.LittleEndian.AppendUint32(data, uint32(int32(top<<16|low)>>r.random.IntN(32)))
 		default:
 			data = binary.LittleEndian.AppendUint64(data, uint64(int64(top<<48|low<<32|low&1)>>r.random.IntN(64)))
@@ -71,7 +71,7 @@ func (r rig) patterns(t tilec.Type) *tilec.Tensor {
 	return ok(r.device.FromBytes(t, data, len(data)*8/t.Bits()))(r)
 }
 
-var allTypes = strings.Fields("f32 f16 bf16 f8e4m3 f8e5m2 f8e4m3fnuz f8e5m2fnuz f4e2m1 f8e8m0 i64 i32 i8 u8 i4 u4 bool")
+var allTypes = strings.Fields("f32 f16 bf16 f8e4m3 f8e5m2 f8e4m3fnuz f8e5m2fnuz f4e2m1 f8e8m0 i64 i32 i16 i8 u32 u16 u8 i4 u4 bool")
 
 func TestEveryConversion(t *testing.T) {
 	onEveryBackEnd(t, func(r rig) {
@@ -88,13 +88,13 @@ func TestEveryConversion(t *testing.T) {
 func TestEveryFunction(t *testing.T) {
 	onEveryBackEnd(t, func(r rig) {
 		x := r.patterns(tilec.F32)
-		specials := []float32{0, 1, -2.5, 1e-40, 3e38, nan(), float32(math.Inf(-1))}
+		specials := []float32{0, 1, -1, 3, -2.5, 1e-40, 3e38, nan(), float32(math.Inf(-1))}
 		y := r.tensor(tilec.F32, func() float32 { return specials[r.random.IntN(len(specials))] }, x.Shape()...)
 		var results []string
-		for _, name := range strings.Fields("abs round floor ceil sqrt rsqrt exp exp2 log log2 tanh erf") {
+		for _, name := range strings.Fields("abs round floor ceil sqrt rsqrt exp exp2 log log2 tanh erf sin cos") {
 			results = append(results, "f32 = "+name+"(x)")
 		}
-		r.agrees(tilec.Args{"x": x, "y": y}, append(results, "f32 = x / y", "f32 = x * y + x", "f16 = f16(x * y)", "f32 = min(x, y)", "f32 = max(x, y)",
+		r.agrees(tilec.Args{"x": x, "y": y}, append(results, "f32 = x / y", "f32 = pow(x, y)", "f32 = pow(y, x)", "f32 = x * y + x", "f16 = f16(x * y)", "f32 = min(x, y)", "f32 = max(x, y)",
 			"bool = x < y", "bool = x >= y", "bool = x != y", "f32 = where(x == y, -x, y)", "i32 = bitcast(i32, x)")...)
 	})
 }
@@ -128,5 +128,33 @@ func TestEveryWeightZeroPointAndScale(t *testing.T) {
 			}
 			r.agrees(inputs, results...)
 		}
+	})
+}
+
+// The exponent multiplies the error of the logarithm, so results are drawn from all of f32's range.
+func TestPowersOverTheWholeRange(t *testing.T) {
+	onEveryBackEnd(t, func(r rig) {
+		const count = 1 << 15
+		bases, exponents := make([]float32, count), make([]float32, count)
+		for i := range bases {
+			bases[i] = float32(math.Exp2(r.random.NormFloat64() * math.Exp2(float64(r.random.IntN(20)-15))))
+			exponents[i] = float32((r.random.Float64()*252 - 126) / math.Log2(float64(bases[i])))
+		}
+		r.agrees(tilec.Args{"x": r.vector(tilec.F32, bases...), "y": r.vector(tilec.F32, exponents...)}, "f32 = pow(x, y)")
+	})
+}
+
+func TestUnsignedWordsWidenExactly(t *testing.T) {
+	const source = `kernel words(x: u32[N], h: u16[N], s: u32) -> (high: u32[N], above: bool[N], total: i64[N]) { grid n in N {
+		high[n] = u32(x[n] * s >> 32)
+		above[n] = x[n] > h[n]
+		total[n] = x[n] + i16(h[n])
+	} }`
+	onEach(t, func(r rig) {
+		x, h := ok(tilec.FromSlice(r.device, []uint32{0xFFFFFFFF, 1 << 31, 7}, 3))(r), ok(tilec.FromSlice(r.device, []uint16{0xFFFF, 5, 8}, 3))(r)
+		got := r.run(r.parse(source, ""), tilec.Args{"x": x, "h": h, "s": 0xFFFFFFFE})
+		require.Equal(r, []uint32{0xFFFFFFFD, 0x7FFFFFFF, 6}, ok(tilec.ToSlice[uint32](got["high"]))(r))
+		require.Equal(r, []bool{true, true, false}, ok(tilec.ToSlice[bool](got["above"]))(r))
+		require.Equal(r, []int64{0xFFFFFFFE, 1<<31 + 5, 15}, ok(tilec.ToSlice[int64](got["total"]))(r))
 	})
 }

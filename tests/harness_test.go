@@ -239,3 +239,8 @@ func (r rig) multiplies(k *tilec.Kernel, a, b *tilec.Tensor) {
 	r.run(k, tilec.Args{"a": a, "b": b, "c": c})
 	r.equals(c, r.product(a, b, nil))
 }
+
+func (r rig) vector(t tilec.Type, values ...float32) *tilec.Tensor {
+	r.Helper()
+	return ok(r.device.FromFloats(t, values, len(values)))(r)
+}

@@ -52,11 +52,11 @@ func draw(t tilec.Type, limit int, random *rand.Rand) float64 {
 	switch t {
 	case tilec.F8E8M0:
 		return math.Ldexp(1, random.IntN(5)-3)
-	case tilec.I32, tilec.I64:
+	case tilec.I32, tilec.I64, tilec.U32:
 		return float64(random.IntN(max(limit, 1)))
-	case tilec.I8, tilec.I4:
+	case tilec.I16, tilec.I8, tilec.I4:
 		return float64(random.IntN(16) - 8)
-	case tilec.U8, tilec.U4:
+	case tilec.U16, tilec.U8, tilec.U4:
 		return float64(random.IntN(16))
 	case tilec.Bool:
 		return float64(random.IntN(2))

@@ -26,6 +26,9 @@ const (
 	I4
 	U4
 	Bool
+	I16
+	U16
+	U32
 )
 
 var table = [...]struct {
@@ -36,12 +39,13 @@ var table = [...]struct {
 	F8E4M3: {"f8e4m3", 8}, F8E5M2: {"f8e5m2", 8}, F8E4M3FNUZ: {"f8e4m3fnuz", 8}, F8E5M2FNUZ: {"f8e5m2fnuz", 8},
 	F4E2M1: {"f4e2m1", 4}, F8E8M0: {"f8e8m0", 8},
 	I64: {"i64", 64}, I32: {"i32", 32}, I8: {"i8", 8}, U8: {"u8", 8}, I4: {"i4", 4}, U4: {"u4", 4}, Bool: {"bool", 8},
+	I16: {"i16", 16}, U16: {"u16", 16}, U32: {"u32", 32},
 }
 
 // All lists every type but None.
 func All() []Type {
 	var all []Type
-	for t := F32; t <= Bool; t++ {
+	for t := F32; int(t) < len(table); t++ {
 		all = append(all, t)
 	}
 	return all
@@ -49,7 +53,7 @@ func All() []Type {
 
 // Parse finds a type by its name in the language.
 func Parse(name string) (Type, bool) {
-	for t := F32; t <= Bool; t++ {
+	for t := F32; int(t) < len(table); t++ {
 		if table[t].name == name {
 			return t, true
 		}
@@ -66,16 +70,18 @@ func (t Type) Bits() int { return table[t].bits }
 func (t Type) IsFloat() bool { return t >= F32 && t <= F8E8M0 }
 
 // IsInt reports whether t is an integer type; Bool is not.
-func (t Type) IsInt() bool { return t >= I64 && t <= U4 }
+func (t Type) IsInt() bool { return t >= I64 && t != Bool }
 
 // IsSigned reports whether t is a two's complement integer.
-func (t Type) IsSigned() bool { return t == I64 || t == I32 || t == I8 || t == I4 }
+func (t Type) IsSigned() bool { return t == I64 || t == I32 || t == I16 || t == I8 || t == I4 }
 
 // Arithmetic is the type that values of t widen to before they are computed with.
 func (t Type) Arithmetic() Type {
 	switch {
 	case t.IsFloat():
 		return F32
+	case t == U32:
+		return I64
 	case t.IsInt() && t != I64:
 		return I32
 	}

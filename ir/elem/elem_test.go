@@ -164,7 +164,7 @@ func TestConversionsMatchPyTorch(t *testing.T) {
 }
 
 func TestNames(t *testing.T) {
-	require.Len(t, elem.All(), 16)
+	require.Len(t, elem.All(), 19)
 	for _, typ := range elem.All() {
 		text, err := typ.MarshalText()
 		require.NoError(t, err)

@@ -82,6 +82,10 @@ func approximation(code ir.Code) func(x, y float64) float64 {
 		return func(x, y float64) float64 { return (4+min(math.Abs(x), 128))*ulp*y + flushed }
 	case ir.Log, ir.Log2, ir.Tanh, ir.Erf:
 		return func(_, y float64) float64 { return 4*ulp*math.Abs(y) + nearZero }
+	case ir.Sin, ir.Cos: // the angle is reduced to 32 bits of a turn
+		return func(x, y float64) float64 { return 4*ulp*math.Abs(y) + 0x1p-28*min(math.Abs(x), 1) }
+	case ir.Pow:
+		return func(_, y float64) float64 { return 8*ulp*math.Abs(y) + flushed }
 	}
 	return nil
 }
@@ -162,6 +166,13 @@ func reachOf(code ir.Code, from, to elem.Type) reach {
 		return func(x, ex, y, ey float64) float64 {
 			return float64(truth(math.Abs(x-y) <= ex+ey || math.IsInf(ex+ey, 1)))
 		}
+	case code == ir.Sin || code == ir.Cos:
+		return func(x, ex, _, _ float64) float64 {
+			if !isFinite(x) || !isFinite(ex) { // it may be NaN or a number
+				return math.Inf(1)
+			}
+			return min(ex, 2)
+		}
 	case realUnary[code] != nil:
 		return monotonic(realUnary[code])
 	case realBinary[code] != nil && (code != ir.Div || from.IsFloat()):
@@ -190,6 +201,10 @@ func corners(code ir.Code) reach {
 	f := realBinary[code]
 	return func(x, ex, y, ey float64) float64 {
 		if code == ir.Div && ey > 0 && ey >= math.Abs(y) {
+			return math.Inf(1)
+		}
+		// A power is monotonic in a base of one sign, and a negative base needs an exponent that is exact.
+		if code == ir.Pow && (ex > 0 && ex >= math.Abs(x) || ey > 0 && (math.Signbit(x) || math.IsNaN(x))) {
 			return math.Inf(1)
 		}
 		centre := f(x, y)

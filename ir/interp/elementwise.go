@@ -77,6 +77,7 @@ var realUnary = map[ir.Code]func(float64) float64{
 	ir.Round: math.RoundToEven, ir.Floor: math.Floor, ir.Ceil: math.Ceil, ir.Sqrt: math.Sqrt,
 	ir.Rsqrt: func(x float64) float64 { return 1 / math.Sqrt(x) },
 	ir.Exp:   math.Exp, ir.Exp2: math.Exp2, ir.Log: math.Log, ir.Log2: math.Log2, ir.Tanh: math.Tanh, ir.Erf: math.Erf,
+	ir.Sin: math.Sin, ir.Cos: math.Cos,
 }
 
 var realBinary = map[ir.Code]func(x, y float64) float64{
@@ -84,6 +85,7 @@ var realBinary = map[ir.Code]func(x, y float64) float64{
 	ir.Sub: func(x, y float64) float64 { return x - y },
 	ir.Mul: func(x, y float64) float64 { return x * y },
 	ir.Div: func(x, y float64) float64 { return x / y },
+	ir.Pow: math.Pow,
 	ir.Min: func(x, y float64) float64 { return min(unlessNaN(x, y), unlessNaN(y, x)) },
 	ir.Max: func(x, y float64) float64 { return max(unlessNaN(x, y), unlessNaN(y, x)) },
 }

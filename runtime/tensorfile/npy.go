@@ -22,10 +22,11 @@ var (
 	// numPyTypes is keyed without the mark of byte order.
 	numPyTypes = map[string]elem.Type{
 		"f4": elem.F32, "f2": elem.F16, "i8": elem.I64, "i4": elem.I32, "i1": elem.I8, "u1": elem.U8, "b1": elem.Bool,
+		"i2": elem.I16, "u2": elem.U16, "u4": elem.U32,
 	}
 	// numPyOthers names the commoner types that tilec lacks.
 	numPyOthers = map[string]string{
-		"f8": "float64", "i2": "int16", "u2": "uint16", "u4": "uint32", "u8": "uint64",
+		"f8": "float64", "u8": "uint64",
 		"c8": "complex64", "c16": "complex128", "O": "Python objects",
 		"V1": "raw bytes (.safetensors keeps 8-bit floats)", "V2": "raw bytes (.safetensors keeps bfloat16)",
 	}

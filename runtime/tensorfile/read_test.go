@@ -100,7 +100,7 @@ func TestBadFiles(t *testing.T) {
 		{"x.safetensors", record(`"dtype":"U8","shape":[1000000000000],"data_offsets":[0,1000000000000]`), "cut short"},
 		{"x.safetensors", record(`"dtype":"U8","shape":[-1],"data_offsets":[0,1]`), "is not possible"},
 		{"x.safetensors", record(`"dtype":"U8","shape":[4294967296,4294967296],"data_offsets":[0,0]`), "is not possible"},
-		{"x.safetensors", record(`"dtype":"I16","shape":[2],"data_offsets":[0,4]`), "no element type for I16"},
+		{"x.safetensors", record(`"dtype":"U64","shape":[2],"data_offsets":[0,16]`), "no element type for U64"},
 		{"y.npy", npy("'|u1'", "False", "()", "a"), `has no tensor "x"; it holds y`},
 		{"x.npy", "1,2,3\n4,5,6\n", "not a .npy file"},
 		{"x.npy", "\x93NUMPY\x04\x00", "version is 4"},

@@ -25,6 +25,7 @@ var safetensorsTypes = map[string]elem.Type{
 	"F8_E4M3FNUZ": elem.F8E4M3FNUZ, "F8_E5M2FNUZ": elem.F8E5M2FNUZ,
 	"F4": elem.F4E2M1, "F8_E8M0": elem.F8E8M0,
 	"I64": elem.I64, "I32": elem.I32, "I8": elem.I8, "U8": elem.U8, "BOOL": elem.Bool,
+	"I16": elem.I16, "U16": elem.U16, "U32": elem.U32,
 }
 
 type safetensorsRecord struct {

@@ -17,7 +17,10 @@ DTYPE_NAMES = {
     "f8e8m0": "float8_e8m0fnu",
     "i64": "int64",
     "i32": "int32",
+    "i16": "int16",
     "i8": "int8",
+    "u32": "uint32",
+    "u16": "uint16",
     "u8": "uint8",
     "bool": "bool",
 }

@@ -22,11 +22,11 @@ type Import struct {
 
 // Func is an inlined function, with a body or a single expression.
 type Func struct {
-	Name   Name         `parser:"@@"`
-	Params []*FuncParam `parser:"'(' (@@ (',' @@)*)? ')'"`
-	Result *Type        `parser:"('->' @@)?"`
-	Body   *Block       `parser:"( @@"`
-	Value  *Expr        `parser:"| '=' @@ )"`
+	Name    Name         `parser:"@@"`
+	Params  []*FuncParam `parser:"'(' (@@ (',' @@)*)? ')'"`
+	Results []*Type      `parser:"('->' ('(' @@ (',' @@)* ')' | @@))?"`
+	Body    *Block       `parser:"( @@"`
+	Value   *Expr        `parser:"| '=' @@ )"`
 }
 
 // FuncParam is a function's parameter.
@@ -81,7 +81,7 @@ type Stmt struct {
 	Var     *Var    `parser:"| 'var' @@"`
 	If      *If     `parser:"| 'if' @@"`
 	Require *Expr   `parser:"| 'require' @@"`
-	Return  *Expr   `parser:"| 'return' @@"`
+	Return  *Exprs  `parser:"| 'return' @@"`
 	Atomic  *Assign `parser:"| 'atomic' @@"`
 	Assign  *Assign `parser:"| @@"`
 }
@@ -113,11 +113,11 @@ type Axis struct {
 	Max   *Expr  `parser:"('max' @@)?"`
 }
 
-// Let binds a name.
+// Let binds a name, or one to each of several values.
 type Let struct {
-	Name  Name  `parser:"@@"`
-	Type  *Type `parser:"(':' @@)?"`
-	Value *Expr `parser:"'=' @@"`
+	Names []Name `parser:"@@ (',' @@)*"`
+	Type  *Type  `parser:"(':' @@)?"`
+	Value *Expr  `parser:"'=' @@"`
 }
 
 // Var declares a tile that may be assigned again.
@@ -154,6 +154,12 @@ type Expr struct {
 	Rest   []*Term  `parser:"@@*"`
 }
 
+// Exprs is one expression, or several that make a tuple.
+type Exprs struct {
+	Tokens Tokens
+	List   []*Expr `parser:"@@ (',' @@)*"`
+}
+
 // Term is a binary operator and the operand after it.
 type Term struct {
 	Op      string   `parser:"@('*' | '+' | '-' | '/' | '%' | '==' | '!=' | '<' | '<=' | '>' | '>=' | '&&' | '||' | '&' | '|' | '^' | '<<' | '>>' | '&^')"`
@@ -165,7 +171,7 @@ type Operand struct {
 	Tokens   Tokens
 	Name     string    `parser:"( @Ident"`
 	Number   string    `parser:"| @Number"`
-	Group    *Expr     `parser:"| '(' @@ ')'"`
+	Group    *Exprs    `parser:"| '(' @@ ')'"`
 	Op       string    `parser:"| @('-' | '+' | '!' | '^')"`
 	Inner    *Operand  `parser:"  @@ )"`
 	Suffixes []*Suffix `parser:"@@*"`

@@ -105,7 +105,7 @@ var wanted = regexp.MustCompile(`\(expected \(*("[^"]+"|<\w+>|\w+)`)
 
 var phrases = map[string]string{
 	`";"`: "the end of the line", "<ident>": "a name", "Name": "a name", "Type": "a type", "Block": `"{"`,
-	"Expr": "a value", "Operand": "a value", "Value": "a value", "Assign": "a store", "List": `"("`,
+	"Expr": "a value", "Exprs": "a value", "Operand": "a value", "Value": "a value", "Assign": "a store", "List": `"("`,
 	"Branch": "a condition", "Import": "a file's name in quotes", "Arg": "an argument",
 }
 

@@ -12,6 +12,7 @@ const (
 	Property             // X.Text
 	Call                 // X(Args)
 	Index                // X[Args]
+	Tuple                // (Args)
 )
 
 // Node is an expression with precedence applied.
@@ -35,6 +36,14 @@ var precedence = map[string]int{
 func (e *Expr) Tree() *Node {
 	tree, _ := climb(e.First, e.Rest, 0)
 	return tree
+}
+
+// Tree returns the one expression, or else the tuple.
+func (e *Exprs) Tree() *Node {
+	if len(e.List) == 1 {
+		return e.List[0].Tree()
+	}
+	return &Node{Tokens: e.Tokens, Kind: Tuple, Args: trees(e.List)}
 }
 
 // Alternatives splits a schedule's value at each "|" outside parentheses.

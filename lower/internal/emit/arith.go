@@ -175,6 +175,10 @@ func (e *Emitter) Real(code ir.Code, args []Value) Value {
 		return e.tanh(x)
 	case ir.Erf:
 		return e.erf(x)
+	case ir.Sin, ir.Cos:
+		return e.sinusoid(code, x)
+	case ir.Pow:
+		return e.pow(x, y)
 	}
 	return e.Generic(floatIntrinsics[code], args...)
 }

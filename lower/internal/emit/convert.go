@@ -25,12 +25,14 @@ func (e *Emitter) convert(x *simt.Value, to elem.Type) Value {
 	return e.wrap(e.integer(x), to)
 }
 
-// integer returns an integer or a bool as i32, or as i64 if it is one.
+// integer returns an integer or a bool as i32, or as i64 if its arithmetic is.
 func (e *Emitter) integer(x *simt.Value) Value {
 	t := x.Type.Elem
 	switch {
 	case t == elem.Bool:
 		return e.NewZExt(e.Get(x), types.I32)
+	case t == elem.U32:
+		return e.NewZExt(e.Get(x), types.I64)
 	case t.Bits() >= 32 || !t.IsSigned():
 		return e.Get(x)
 	}
@@ -49,6 +51,9 @@ func (e *Emitter) wrap(x Value, to elem.Type) Value {
 }
 
 func (e *Emitter) truncate(x Value, to elem.Type) Value {
+	if to == elem.U32 {
+		return e.Call("fptoui.sat.i32.f32", types.I32, x)
+	}
 	if to.Bits() >= 32 {
 		return e.Call("fptosi.sat."+to.String()+".f32", WordType(to), x)
 	}
@@ -65,7 +70,10 @@ func (e *Emitter) float(x *simt.Value, to elem.Type) Value {
 	}
 	value := e.integer(x)
 	if lo, hi := x.Range(); from.Bits() >= 32 && (lo < -1<<24 || hi > 1<<24) && (to == elem.BF16 || to == elem.F8E8M0) {
-		value = e.roundToOdd(value, from.Bits())
+		value = e.roundToOdd(value, from.Arithmetic().Bits())
+	}
+	if from == elem.U32 {
+		return e.NewUIToFP(e.Resize(value, types.I32), types.Float)
 	}
 	return e.NewSIToFP(value, types.Float)
 }

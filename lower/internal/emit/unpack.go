@@ -19,7 +19,7 @@ const both = 0x10001
 // time would give. It returns nil if the conversion is not of that kind.
 func (e *Emitter) unpackTogether(sources []*simt.Value, to elem.Type) Value {
 	switch {
-	case to.Bits() == 16 && e.backend.Pairs(to) != nil:
+	case to.Bits() == 16 && to.IsFloat() && e.backend.Pairs(to) != nil:
 		if build := e.roundedPair(sources, to); build != nil {
 			return build()
 		}

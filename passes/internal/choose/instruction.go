@@ -14,7 +14,7 @@ import (
 )
 
 // exactly tells whether one type holds every value of another.
-var exactly = sync.OnceValue(func() (table [elem.Bool + 1][elem.Bool + 1]bool) {
+var exactly = sync.OnceValue(func() (table [elem.U32 + 1][elem.U32 + 1]bool) {
 	for _, from := range elem.All() {
 		for _, to := range elem.All() {
 			table[from][to] = from == to || holdsAll(from, to)
@@ -28,7 +28,7 @@ func holdsAll(from, to elem.Type) bool {
 	case from.Bits() > to.Bits() || to == elem.Bool || from.IsFloat() && !to.IsFloat():
 		return false
 	case from.Bits() > 8:
-		return from.IsFloat() && to == elem.F32
+		return from.Bits() == 16 && (to == elem.F32 || to == elem.I32)
 	}
 	for code := range uint64(1) << from.Bits() {
 		value := from.Decode(code)
@@ -41,7 +41,7 @@ func holdsAll(from, to elem.Type) bool {
 
 // sumType is the type in which the products of a run are summed.
 func sumType(dot *ir.Op) elem.Type {
-	narrow := func(t elem.Type) bool { return t.IsInt() && (t.Bits() < 32 || dot.Type.IsInt()) }
+	narrow := func(t elem.Type) bool { return t.IsInt() && (t.Bits() <= 8 || dot.Type.IsInt()) }
 	if narrow(dot.Args[0].Type) && narrow(dot.Args[1].Type) {
 		return elem.I32
 	}

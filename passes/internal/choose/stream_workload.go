@@ -15,6 +15,7 @@ import (
 // Rough instructions for each element.
 const (
 	functionInstructions = 8  // a division, a root or a transcendental function
+	seriesInstructions   = 50 // a sine, a cosine or a power
 	divideInstructions   = 20 // an integer division by what is not a constant
 )
 
@@ -326,6 +327,8 @@ func instructionsOf(op *ir.Op) int {
 	switch op.Code {
 	case ir.Sqrt, ir.Rsqrt, ir.Exp, ir.Exp2, ir.Log, ir.Log2, ir.Tanh, ir.Erf:
 		return functionInstructions
+	case ir.Sin, ir.Cos, ir.Pow:
+		return seriesInstructions
 	case ir.Div, ir.Rem, ir.CeilDiv:
 		if op.Type == elem.F32 {
 			return functionInstructions

@@ -28,7 +28,9 @@ var leading = map[ir.Code][]simt.Type{
 }
 
 var (
-	onlyFloats   = []ir.Code{ir.Round, ir.Floor, ir.Ceil, ir.Sqrt, ir.Rsqrt, ir.Exp, ir.Exp2, ir.Log, ir.Log2, ir.Tanh, ir.Erf}
+	onlyFloats = []ir.Code{
+		ir.Round, ir.Floor, ir.Ceil, ir.Sqrt, ir.Rsqrt, ir.Exp, ir.Exp2, ir.Log, ir.Log2, ir.Tanh, ir.Erf, ir.Sin, ir.Cos, ir.Pow,
+	}
 	onlyIntegers = []ir.Code{ir.Rem, ir.CeilDiv, ir.Shl, ir.Shr}
 	logical      = []ir.Code{ir.And, ir.Or, ir.Xor, ir.Not}
 	comparisons  = []ir.Code{ir.Eq, ir.Ne, ir.Lt, ir.Le}

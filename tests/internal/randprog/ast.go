@@ -49,6 +49,7 @@ func (t typ) elem() elem.Type {
 		f32: elem.F32, "f16": elem.F16, "bf16": elem.BF16, "f8": elem.F8E4M3, "bf8": elem.F8E5M2, "f8e4m3": elem.F8E4M3,
 		"f8e5m2": elem.F8E5M2, "f8e4m3fnuz": elem.F8E4M3FNUZ, "f8e5m2fnuz": elem.F8E5M2FNUZ, "f4e2m1": elem.F4E2M1, e8m0: elem.F8E8M0,
 		i64: elem.I64, i32: elem.I32, "i8": elem.I8, "u8": elem.U8, "i4": elem.I4, "u4": elem.U4, boolean: elem.Bool,
+		"i16": elem.I16, "u16": elem.U16, "u32": elem.U32,
 	}[t]
 }
 
@@ -61,6 +62,8 @@ func arithmetic(operands ...*expr) typ {
 		switch {
 		case x.typ.isFloat():
 			return f32
+		case x.typ == "u32":
+			result = i64
 		case x.typ == i64 || x.typ == boolean:
 			result = x.typ
 		}

@@ -172,11 +172,15 @@ func (g *generator) elementwise(class typ, s axes, depth int) *expr {
 		}},
 		option[*expr]{"rounding", when(isFloat, 2), func() *expr { return floatCall(g.word("round floor ceil"), operand()) }},
 		option[*expr]{"function", when(isFloat, 3), func() *expr {
-			name, x := g.word("sqrt rsqrt exp exp2 log log2 tanh erf"), operand()
+			name, x := g.word("sqrt rsqrt exp exp2 log log2 tanh erf sin cos"), operand()
 			if strings.Contains("sqrt rsqrt log log2", name) && !g.oneIn(4) {
 				x = binary(call("abs", x), "+", float("0.5"))
 			}
 			return floatCall(name, withFixedZero(x))
+		}},
+		option[*expr]{"power", when(isFloat, 1), func() *expr {
+			x, y := g.operands(class, s, depth)
+			return call("pow", withFixedZero(as(f32, x)), y)
 		}},
 		option[*expr]{"conversion", 4, func() *expr {
 			return convert(g.typeIn(class), g.expr(pick(g, f32, f32, f32, i32, i32, boolean), s, depth-1))

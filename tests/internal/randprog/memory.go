@@ -6,7 +6,7 @@ import (
 
 const (
 	floatTypes   = "f32 f32 f32 f32 f16 f16 f16 bf16 bf16 f8 bf8 f8e4m3 f8e5m2 f8e4m3fnuz f8e5m2fnuz f4e2m1 f8e8m0"
-	integerTypes = "i32 i32 i32 i32 i64 i8 i8 u8 i4 u4"
+	integerTypes = "i32 i32 i32 i32 i32 i64 i16 i8 i8 u32 u16 u8 i4 u4"
 )
 
 func (g *generator) newTensor(r role, t typ, data Tensor, shape ...*expr) *argument {

@@ -229,8 +229,11 @@ func (w *printer) outline(e *expr, args []string) string {
 	}
 	name := fmt.Sprintf("fn%d", len(w.functions))
 	body := "= " + e.spell(parameters)
-	if len(w.functions)%2 == 1 {
+	switch len(w.functions) % 3 {
+	case 1:
 		body = "{\n    return " + e.spell(parameters) + "\n}"
+	case 2:
+		body = "{\n    let _, second = (0, " + e.spell(parameters) + ")\n    return second\n}"
 	}
 	w.functions = append(w.functions, fmt.Sprintf("fn %s(%s) %s\n\n", name, strings.Join(slices.Concat(shared, parameters), ", "), body))
 	return name + "(" + strings.Join(slices.Concat(shared, args), ", ") + ")"

@@ -141,6 +141,10 @@ func (e *expr) apply(operands []reach) reach {
 		r.largest, r.nan = math.Sqrt(r.largest), true
 	case "tanh", "erf":
 		r.largest, r.inf, r.inexact = 1, false, true
+	case "sin", "cos":
+		r.largest, r.nan, r.inf, r.inexact = 1, r.nan || r.inf, false, true
+	case "pow":
+		r = r.join(anything).join(reach{inexact: true})
 	case "log", "log2":
 		r.largest, r.nan, r.inf, r.inexact = 150, true, true, true
 	case "exp", "exp2":
@@ -283,6 +287,8 @@ func (e *expr) isOpen() bool {
 	case e.form == infix && e.text == "/", e.form == builtin && e.text == "rsqrt":
 		divisor := e.args[len(e.args)-1]
 		return divisor.reach().looseZero && !divisor.addsZero() && divisor.mayBeZero()
+	case e.form == builtin && e.text == "pow":
+		return e.args[0].reach().looseZero && !e.args[0].addsZero()
 	case e.form == bitcast:
 		return !e.args[0].hasFixedBits()
 	case e.form == load:

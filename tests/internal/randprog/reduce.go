@@ -33,7 +33,7 @@ func (g *generator) reduced(how string, t typ, s, over axes, depth int) *expr {
 		option[*expr]{"reduced value", 3, func() *expr { return g.expr(class, g.narrowed(s, over), depth-1) }},
 		option[*expr]{"product", when(how == "sum", 2+2*min(len(s), 2)), func() *expr { return g.products(class, s, over, depth) }},
 	)
-	if x.typ == i64 && t != i64 && g.counts["v"] > 0 {
+	if arithmetic(x) == i64 && t != i64 && g.counts["v"] > 0 {
 		x = convert(i32, x) // an i32 var could not take the result
 	}
 	if classOf(x.typ) != class {
