@@ -17,32 +17,32 @@ var amd = []*Target{
 	{
 		Name: "gfx90a", Vendor: AMD, Generation: 9, Features: noDots, MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2,
 		WaveSize: 64, SharedBytes: 64 << 10, Registers: 256, UnitRegisters: 128 << 10, Banks: cdnaBanks, MMAs: cdna2(),
-		BufferAccess: true, BufferFormat: 0x00020000, KeepsOrder: true, FlushesOperands: true, Dies: 1,
+		BufferAccess: true, BufferFormat: 0x00020000, KeepsOrder: true, FlushesOperands: true, LaneReach: 8, Dies: 1,
 		Rates: Rates{Units: 104, SIMDs: 4, GHz: 1.4, MemoryBytes: 950, CacheBytes: 24, IssueCycles: 4, Overlap: 0.7, LaunchMicros: 3},
 	},
 	{
 		Name: "gfx942", Vendor: AMD, Generation: 9, Features: noDots, MinLLVM: 19, F8: elem.F8E4M3FNUZ, BF8: elem.F8E5M2FNUZ, ConvertsF8: true,
 		WaveSize: 64, SharedBytes: 64 << 10, Registers: 256, UnitRegisters: 128 << 10, Banks: cdnaBanks, MMAs: cdna3(),
-		BufferAccess: true, BufferFormat: 0x00020000, ReadsStoresLate: true, KeepsOrder: true, Dies: 8,
+		BufferAccess: true, BufferFormat: 0x00020000, ReadsStoresLate: true, KeepsOrder: true, LaneReach: 8, Dies: 8,
 		Rates: Rates{Units: 304, SIMDs: 4, GHz: 1.7, MemoryBytes: 2300, CacheBytes: 48, IssueCycles: 4, Overlap: 0.7, LaunchMicros: 3},
 	},
 	{
 		Name: "gfx950", Vendor: AMD, Generation: 9, Features: noDots, MinLLVM: 21, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true, ConvertsBF16: true,
 		WaveSize: 64, SharedBytes: 160 << 10, Registers: 248, UnitRegisters: 128 << 10, MMAs: cdna4(),
 		Banks:        Banks{Count: 64, WideReads: phases([][]int{{0, 12, 20, 24}, {4, 8, 16, 28}})},
-		BufferAccess: true, BufferFormat: 0x00020000, ReadsStoresLate: true, KeepsOrder: true, Fetches: ByWave, Dies: 8,
+		BufferAccess: true, BufferFormat: 0x00020000, ReadsStoresLate: true, KeepsOrder: true, Fetches: ByWave, LaneReach: 32, Dies: 8,
 		Rates: Rates{Units: 256, SIMDs: 4, GHz: 2, MemoryBytes: 3000, CacheBytes: 56, IssueCycles: 4, Overlap: 0.7, LaunchMicros: 3},
 	},
 	{
 		Name: "gfx1100", Vendor: AMD, Generation: 11, Features: noDots + ",+cumode", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2,
 		WaveSize: 32, SharedBytes: 64 << 10, Registers: 192, UnitRegisters: 96 << 10, Banks: Banks{Count: 32}, MMAs: rdna3(),
-		BufferAccess: true, BufferFormat: 0x31004000, KeepsOrder: true, Dies: 1,
+		BufferAccess: true, BufferFormat: 0x31004000, KeepsOrder: true, LaneReach: 8, Dies: 1,
 		Rates: Rates{Units: 96, SIMDs: 2, GHz: 2.3, MemoryBytes: 380, CacheBytes: 16, IssueCycles: 1, Overlap: 0.5, LaunchMicros: 3},
 	},
 	{
 		Name: "gfx1201", Vendor: AMD, Generation: 12, Features: noDots + ",+cumode", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true,
 		WaveSize: 32, SharedBytes: 64 << 10, Registers: 208, UnitRegisters: 96 << 10, Banks: Banks{Count: 32}, MMAs: rdna4(),
-		BufferAccess: true, BufferFormat: 0x31004000, KeepsOrder: true, Dies: 1,
+		BufferAccess: true, BufferFormat: 0x31004000, KeepsOrder: true, LaneReach: 8, Dies: 1,
 		Rates: Rates{Units: 64, SIMDs: 2, GHz: 2.6, MemoryBytes: 220, CacheBytes: 24, IssueCycles: 1, Overlap: 0.5, LaunchMicros: 3},
 	},
 }

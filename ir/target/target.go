@@ -61,6 +61,8 @@ type Target struct {
 	MovesMatrices bool
 	// SharedAtLaunch says that shared memory is asked for by the launch, not by the code.
 	SharedAtLaunch bool
+	// LaneReach is the greatest distance at which vector instructions exchange lanes, without going through LDS.
+	LaneReach int
 	// KeepsOrder says that the order we give instructions reaches the machine.
 	KeepsOrder bool
 	// Dies is how many dies, each with a cache of its own, take workgroups in turn.

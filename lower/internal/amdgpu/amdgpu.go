@@ -115,7 +115,32 @@ func (b *backend) thread() emit.Value {
 	return lane
 }
 
+// Patterns of DPP, which takes an operand from another lane of its row of 16.
+const (
+	swapNeighbours = 0b10_11_00_01
+	swapPairs      = 0b01_00_11_10
+	reverseQuads   = 0b00_01_10_11
+	rotateByEight  = 0x128
+	reverseEights  = 0x141
+)
+
+// withinRow lists the patterns that together exchange lanes at a distance.
+var withinRow = map[int64][]int{1: {swapNeighbours}, 2: {swapPairs}, 4: {reverseEights, reverseQuads}, 8: {rotateByEight}}
+
 func (b *backend) shuffle(word emit.Value, distance int64, thread *simt.Value) emit.Value {
+	const allRows, allBanks = 15, 15
+	if patterns := withinRow[distance]; patterns != nil {
+		for _, pattern := range patterns {
+			word = b.intrinsic("update.dpp.i32", types.I32, emit.I32(0), word, emit.I32(pattern), emit.I32(allRows), emit.I32(allBanks), emit.Bool(true))
+		}
+		return word
+	}
+	if distance <= int64(b.Target.LaneReach) { // one result has the lower lanes' words twice, and the other the upper lanes'
+		no := emit.Bool(false)
+		both := b.intrinsic(fmt.Sprintf("permlane%d.swap", distance), types.NewStruct(types.I32, types.I32), word, word, no, no)
+		isUpper := b.NewICmp(enum.IPredNE, b.NewAnd(b.Get(thread), emit.I32(distance)), emit.I32(0))
+		return b.NewSelect(isUpper, b.NewExtractValue(both, 0), b.NewExtractValue(both, 1))
+	}
 	if distance < 32 { // the pattern is an XOR mask, an OR mask and an AND mask of five bits each
 		return b.intrinsic("ds.swizzle", types.I32, word, emit.I32(distance<<10|0x1F))
 	}
