@@ -1,6 +1,8 @@
 package amdgpu
 
 import (
+	"math"
+
 	ll "github.com/llir/llvm/ir"
 	"github.com/llir/llvm/ir/types"
 
@@ -67,6 +69,16 @@ func (b *backend) Half(x emit.Value) emit.Value {
 		x = b.opaque(x)
 	}
 	return b.NewFPTrunc(x, types.Half)
+}
+
+type negativeZeroKey struct{}
+
+// TimesHalf multiplies by v_fma_mix. Adding −0 changes no product, so LLVM must not see that it does.
+func (b *backend) TimesHalf(x, word emit.Value, half int) emit.Value {
+	zero := b.Once(negativeZeroKey{}, 0, func() emit.Value {
+		return b.Cast(b.Asm("", "=s,0", false, []types.Type{types.I32}, emit.I32(math.MinInt32))[0], types.Float)
+	})
+	return b.Generic("fma", b.NewFPExt(b.NewExtractElement(b.Cast(word, halfPair), emit.I32(half)), types.Float), x, zero)
 }
 
 // floatFromBits emits a bitcast to f32 on CDNA, or returns nil. LLVM folds the extraction of a signed

@@ -17,6 +17,9 @@ func (e *Emitter) scalar(v *simt.Value) Value {
 	if own := e.backend.Pure(v); own != nil {
 		return own
 	}
+	if product := e.scaledWeight(v); product != nil {
+		return product
+	}
 	x := v.Args[0]
 	switch v.Code {
 	case ir.Assume:

@@ -54,8 +54,16 @@ func alike(fields [2]bitField) bool {
 // differencePair matches bit fields, less a zero point.
 func (e *Emitter) differencePair(pair []*simt.Value, t elem.Type) pairBuilder {
 	d, ok := differenceOf(pair)
+	if !ok {
+		return nil
+	}
+	return e.unpackDifference(d, t)
+}
+
+// unpackDifference returns nil unless t holds every value of the difference.
+func (e *Emitter) unpackDifference(d difference, t elem.Type) pairBuilder {
 	mantissa := t.Format().Mantissa
-	if !ok || d.fields[0].bits > max(mantissa, 8) {
+	if d.fields[0].bits > max(mantissa, 8) {
 		return nil
 	}
 	exact := func(lo, hi int64) bool { return max(-lo, hi) <= 2<<mantissa }

@@ -148,7 +148,12 @@ func (e *Emitter) narrow(x Value, to elem.Type) Value {
 
 // shiftToEven shifts right, rounding to nearest even.
 func (e *Emitter) shiftToEven(x Value, bits int) Value {
-	return e.NewLShr(e.Plus(e.NewAdd(x, e.Field(x, bits, 1)), 1<<(bits-1)-1), I32(bits))
+	return e.NewLShr(e.addHalfToEven(x, bits), I32(bits))
+}
+
+// addHalfToEven adds what makes dropping some low bits round to nearest even.
+func (e *Emitter) addHalfToEven(x Value, bits int) Value {
+	return e.Plus(e.NewAdd(x, e.Field(x, bits, 1)), 1<<(bits-1)-1)
 }
 
 // saturate encodes a number as a float of 8 or 4 bits.

@@ -23,6 +23,10 @@ func (e *Emitter) unpackTogether(sources []*simt.Value, to elem.Type) Value {
 		if build := e.roundedPair(sources, to); build != nil {
 			return build()
 		}
+	case to == elem.BF16:
+		if build := e.mixedPair(sources); build != nil {
+			return build()
+		}
 	case to.Bits() == 8 && to.IsInt() && len(sources) == 4 && sources[0].Type.Elem.Bits() == 4 && sources[0].Type.Elem.IsInt():
 		return e.nibblesToBytes(sources)
 	}
