@@ -27,7 +27,7 @@ func TestEveryKeyChangesTheCode(t *testing.T) {
 		{"gfx942", amd, "buffers=2", "_b2_", `\[32768 x i8\]`, `\[16384 x i8\]`},
 		{"gfx942", amd, "pad=()", "_b1_r16", "", `select`},
 		{"gfx942", amd + "pad=m,n buffers=2", "tail=even", "_tail_even_", "", `br i1`},
-		{"gfx942", amd, "hot_loop=false", "_hot_false_", "", `sched.barrier`},
+		{"gfx942", amd, "hot_loop=false", "_hot_false_", "", `icmp slt`},
 		{"gfx942", amd + "block.n=32", "transpose_c=true", "_transposed_", `store.v2i32`, `store.i16`},
 		{"gfx942", amd, "preshuffle=b", "_r16p16r16", `\[8192 x i8\]`, `store .*addrspace\(3\)`},
 		{"gfx942", amd, "split.k=4", "_split4_", `amdgpu_kernel`, ""},

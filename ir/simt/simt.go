@@ -138,6 +138,8 @@ type Value struct {
 	// Shares is how many waves each hold a part of a product's sum, or how many such parts a
 	// SharedStore keeps apart. It is 0 elsewhere.
 	Shares int
+	// Rows is about how many rows of its tensor the lanes of a GlobalLoad or AsyncCopy read, or 0 if that is not known.
+	Rows int
 
 	ID        int
 	Depth     int  // of the innermost block that the value depends on

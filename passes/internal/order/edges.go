@@ -112,6 +112,14 @@ func (g *graph) keepRegisters() {
 		if n.kind == load && n.registers == 1 && !slices.Contains(n.becomes, old) {
 			n.evicts = old.users[:min(1, len(old.users))]
 		}
+		// Nor does it for what is unpacked all through an iteration, which would otherwise have no time to arrive.
+		isUnpacked := !slices.ContainsFunc(old.users, func(user *node) bool { return user.kind != vector || user.follows })
+		if n.kind == load && isUnpacked && !slices.Contains(n.becomes, old) {
+			n.evicts = nil
+			for _, next := range n.becomes {
+				n.evicts = append(n.evicts, next.users...)
+			}
+		}
 	}
 	// No edge may close a cycle, so leave out the users that come after the node anyway.
 	evictedBy, reachedFrom := make([][]*node, g.count), make([]*node, g.count)

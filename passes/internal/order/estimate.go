@@ -1,111 +1,123 @@
 package order
 
+import "math"
+
 // Iterations that an estimate runs before it measures, and that it measures.
 const (
 	warmIterations     = 2
 	measuredIterations = 3
 )
 
+// parked is the clock of a wave at a barrier.
+const parked = math.MaxInt32
+
 // wave is one of those that share a SIMD.
 type wave struct {
-	issued     int   // nodes, over all iterations
-	clock      int   // when it can issue again
-	done       []int // when each node's latest result arrives
+	next       int   // of the steps
+	clock      int   // when it can issue again, as far as is known
+	done       []int // when each step's latest result arrives
 	drained    int   // when its accesses to LDS have finished
 	copiesDone []int // when each of its async copies completes
-	parked     bool  // at a barrier
 }
 
 // simd runs an order over and over in each of its waves, to see how long an iteration takes. The
 // compute unit's other SIMDs are taken to do the same, which the nodes' occupancies allow for.
 type simd struct {
 	*graph
-	waves                       []*wave
-	pipe, vector, shared, cache int // when each unit comes free
+	waves                       []wave
+	pipe, vector, shared, cache int   // when each unit comes free
+	accesses                    []int // when each access to LDS is done
+	starts                      []int // when the cache took each load
 	requests                    []request
-	completed, inFlight         int // how many of those are done, and the occupancy of the rest
+	completed, inFlight         int // how many of those are done, and the bytes of the rest
 }
 
-// request is one wave's load or async copy.
-type request struct{ start, done, occupancy int }
+// request is one wave's load or async copy, or a part of one.
+type request struct{ done, bytes int }
 
 // estimate returns the slots that some iterations take in an order.
 func (g *graph) estimate(order []*node) int {
-	s := &simd{graph: g}
-	for range g.waves {
-		s.waves = append(s.waves, &wave{done: make([]int, g.count)})
+	s, steps := &simd{graph: g, waves: make([]wave, g.waves)}, g.expand(order)
+	for i := range s.waves {
+		s.waves[i].done = make([]int, len(steps))
 	}
-	start, now := 0, 0
-	for issued := range (warmIterations + measuredIterations) * len(order) * len(s.waves) {
-		var first *wave // the oldest wins a tie
-		var next *node
-		for _, w := range s.waves {
-			if w.parked {
-				continue
-			}
-			n := order[w.issued%len(order)]
-			if ready := s.ready(w, n); first == nil || ready < now {
-				first, next, now = w, n, ready
+	perIteration := len(g.matrices) * len(s.waves)
+	for products, start := 0, 0; ; {
+		w := &s.waves[0] // the oldest wins a tie
+		for i := range s.waves {
+			if s.waves[i].clock < w.clock {
+				w = &s.waves[i]
 			}
 		}
-		s.issue(first, next, now)
-		if issued == warmIterations*len(order)*len(s.waves) {
+		now, next := w.clock, &steps[w.next]
+		if w.clock = s.ready(w, next); w.clock > now {
+			continue
+		}
+		s.issue(w, next, now)
+		if w.next++; w.next == len(steps) {
+			w.next = 0
+		}
+		if next.kind != matrix {
+			continue
+		}
+		switch products {
+		case warmIterations * perIteration:
 			start = now
+		case (warmIterations + measuredIterations) * perIteration:
+			return now - start
 		}
+		products++
 	}
-	return now - start
 }
 
-// ready returns when a wave can issue a node.
-func (s *simd) ready(w *wave, n *node) int {
+// ready returns when a wave can issue a step.
+func (s *simd) ready(w *wave, next *step) int {
 	time := w.clock
-	for _, operand := range n.operands {
-		if n.kind != matrix || operand.kind != matrix { // a sum goes on without a pause
-			time = max(time, w.done[operand.index])
+	for _, earlier := range next.after {
+		if earlier != none {
+			time = max(time, w.done[earlier])
 		}
 	}
-	if n.instructions > 0 {
-		time = max(time, s.vector)
-	}
-	switch n.kind {
+	switch next.kind {
+	case vector:
+		return max(time, s.vector)
 	case matrix:
-		time = max(time, s.pipe, s.vector)
+		return max(time, s.pipe, s.vector)
 	case read, write, shuffle:
-		time = max(time, s.shared-s.slots(sharedQueue))
+		return max(time, allBut(s.accesses, sharedQueue-1))
 	case load, asyncCopy:
-		if ahead := len(s.requests) - loadQueue; ahead >= 0 {
-			time = max(time, s.requests[ahead].start)
-		}
+		return max(time, allBut(s.starts, loadQueue-1))
 	case wait:
-		if last := len(w.copiesDone) - 1 - int(n.op.Imm); last >= 0 {
-			time = max(time, w.copiesDone[last])
-		}
+		return max(time, allBut(w.copiesDone, int(next.node.op.Imm)))
 	case barrier:
-		time = max(time, w.drained)
-	default:
+		return max(time, w.drained)
 	}
 	return time
 }
 
-func (s *simd) issue(w *wave, n *node, now int) {
-	if n.instructions > 0 {
-		now += n.instructions
-		s.vector = now
+// allBut returns when all but the last few of some events have happened.
+func allBut(times []int, few int) int {
+	if len(times) <= few {
+		return 0
 	}
-	done := now
+	return times[len(times)-1-few]
+}
+
+func (s *simd) issue(w *wave, next *step, now int) {
+	n, done := next.node, now
 	w.clock = now + 1
-	switch n.kind {
+	switch next.kind {
 	case vector:
-		w.clock = now
+		s.vector = now + 1
 	case matrix:
-		s.pipe, s.vector = now+n.occupancy, now+issueSlots(n.op)
+		s.pipe, s.vector = now+n.occupancy, now+n.port
 		done = s.pipe + s.slots(operandLatency)
 	case read, write, shuffle:
 		s.shared = max(s.shared, now) + n.occupancy
 		done = s.shared + s.slots(idleSharedLatency)
-		w.drained = done
+		s.accesses, w.drained = append(s.accesses, done), done
 		if n.kind == write { // its data leaves a register at a time
-			w.clock += s.slots(n.occupancy*int(s.Rates.IssueCycles)) / 2
+			w.clock += n.occupancy / 2
 		}
 	case load, asyncCopy:
 		done = s.request(n, now)
@@ -113,29 +125,23 @@ func (s *simd) issue(w *wave, n *node, now int) {
 			w.copiesDone = append(w.copiesDone, done)
 		}
 	case barrier:
-		s.arrive(w)
+		s.arrive(w, now)
 	default:
 	}
-	w.done[n.index] = done
-	for _, next := range n.becomes {
-		if n.kind != matrix {
-			w.done[next.index] = done
-		}
-	}
-	w.issued++
+	w.done[w.next] = done
 }
 
 // arrive parks a wave until all of its workgroup have come.
-func (s *simd) arrive(w *wave) {
-	w.parked = true
+func (s *simd) arrive(w *wave, now int) {
+	w.clock = parked
 	for first := 0; first < len(s.waves); first += s.together {
 		group, all := s.waves[first:min(first+s.together, len(s.waves))], true
-		for _, member := range group {
-			all = all && member.parked
+		for i := range group {
+			all = all && group[i].clock == parked
 		}
-		for _, member := range group {
+		for i := range group {
 			if all {
-				member.parked, member.clock = false, w.clock+1
+				group[i].clock = now + 1 + s.slots(barrierLatency)
 			}
 		}
 	}
@@ -143,14 +149,22 @@ func (s *simd) arrive(w *wave) {
 
 // request starts a load once the cache has room for it, and returns when it is done.
 func (s *simd) request(n *node, now int) int {
-	start, latency := max(now, s.cache), s.slots(loadLatency)
-	s.inFlight += n.occupancy
-	for ; s.inFlight > latency && s.completed < len(s.requests); s.completed++ {
-		oldest := s.requests[s.completed]
-		start = max(start, oldest.done)
-		s.inFlight -= oldest.occupancy
+	const widestAccess = 16
+	latency, start := s.slots(loadLatency), 0
+	// A load of many lines need not wait until there is room for those of all SIMDs.
+	parts := max(1, n.bytes/(widestAccess*s.WaveSize))
+	bytes := n.bytes / parts * s.Rates.SIMDs
+	for range parts {
+		start = max(now, s.cache)
+		s.inFlight += bytes
+		for ; s.inFlight > bytesInFlight && s.completed < len(s.requests); s.completed++ {
+			oldest := s.requests[s.completed]
+			start = max(start, oldest.done)
+			s.inFlight -= oldest.bytes
+		}
+		s.cache = start + s.slots(bytes/cacheRate)
+		s.requests = append(s.requests, request{s.cache + latency, bytes})
 	}
-	s.cache = start + (n.occupancy*loadRate+cacheRate/2)/cacheRate
-	s.requests = append(s.requests, request{start, s.cache + latency, n.occupancy})
+	s.starts = append(s.starts, start)
 	return s.cache + latency
 }

@@ -53,6 +53,8 @@ type node struct {
 	index        int // among the graph's nodes and inputs
 	kind         kind
 	occupancy    int // of its unit, in slots
+	port         int // for how many of those a matrix instruction keeps vector instructions from issuing
+	bytes        int // that a wave's load takes of what can be in flight
 	instructions int // vector instructions, its own or for its operands
 	registers    int // of its result
 	position     int // how many matrix instructions were listed before it
@@ -105,6 +107,7 @@ func (o *orderer) newGraph(ops []*simt.Value, at place) *graph {
 			}
 		}
 	}
+	g.weighLoads()
 	g.keepMemoryOrder()
 	g.keepRegisters()
 	g.classify()
@@ -119,10 +122,13 @@ func (g *graph) newIndex() int {
 func (g *graph) add(op *simt.Value, operands []*node) *node {
 	n := &node{op: op, index: g.newIndex(), kind: vector, instructions: g.unpaid, registers: registersOf(op), position: len(g.matrices),
 		operands: operands}
-	if op.Placed {
+	switch {
+	case op.Code == simt.Shuffle && op.Imm <= int64(g.LaneReach):
+		n.instructions += exchangeCost
+	case op.Placed:
 		n.kind = kindOf(op)
 		walk(op, func(v *simt.Value) { n.occupancy += g.occupancy(v) })
-	} else {
+	default:
 		n.instructions += g.instructions(op)
 	}
 	for _, operand := range operands {
@@ -140,7 +146,7 @@ func (g *graph) add(op *simt.Value, operands []*node) *node {
 		if len(g.matrices) > 0 {
 			n.after(g.matrices[len(g.matrices)-1])
 		}
-		g.matrices = append(g.matrices, n)
+		g.matrices, n.port = append(g.matrices, n), issueSlots(op)
 	}
 	g.nodes, g.of[op], g.unpaid = append(g.nodes, n), n, 0
 	return n
@@ -178,6 +184,9 @@ func (g *graph) resolve(v *simt.Value, fused bool) []*node {
 	}
 	g.splitIntoWords(v)
 	isWord := v.Code == simt.Pack && !isRenaming(v)
+	if v.Divergent && v.Depth == g.depth && isScaledWeight(v) {
+		return []*node{g.add(v, g.operandsOf(v, true))}
+	}
 	sources := g.operandsOf(v, fused || isWord)
 	follows := slices.ContainsFunc(sources, func(n *node) bool { return n.follows || n.kind == matrix })
 	isInstruction := v.Divergent && !isRenaming(v) && (isWord || v.Type.Elem.Bits() >= 32) && (follows || !fused)

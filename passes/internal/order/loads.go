@@ -4,7 +4,35 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"tilec/ir"
+	"tilec/ir/simt"
 )
+
+// weighLoads gives each load its bytes and its time. A load of short rows fetches whole lines, unless an earlier one has. How
+// often that is so is not known, so they count only as far as memory could still keep up: beyond that, all orders would look alike.
+func (g *graph) weighLoads() {
+	const usable = 85 // percent of memory's rate
+	room, waste := 0, 0
+	wasted := map[*node]int{}
+	for _, n := range g.nodes {
+		if n.kind == matrix {
+			room += n.op.MMA.Cycles * loadRate * usable / 100 / g.Rates.SIMDs
+		}
+		walk(n.op, func(op *simt.Value) {
+			if op.Code == simt.GlobalLoad || op.Code == simt.AsyncCopy {
+				bytes := max(4, op.Type.Bits()/8) * g.WaveSize
+				n.bytes += bytes
+				wasted[n] += max(0, op.Rows*ir.LineBytes-bytes)
+			}
+		})
+		room, waste = room-n.bytes, waste+wasted[n]
+	}
+	for n, bytes := range wasted {
+		n.bytes += bytes * max(0, min(room, waste)) / max(waste, 1)
+		n.occupancy += g.slots(n.bytes * g.Rates.SIMDs / loadRate)
+	}
+}
 
 // spreadLoads starts each load and async copy once its registers or its slot are free, but no faster
 // than memory serves them: a burst would fill the queue and stall the wave. Only a load that

@@ -1,6 +1,8 @@
 package order
 
 import (
+	"slices"
+
 	"tilec/ir"
 	"tilec/ir/elem"
 	"tilec/ir/simt"
@@ -14,6 +16,7 @@ const (
 	drainLatency      = 64   // from an access to LDS until a barrier need not wait for it
 	shuffleLatency    = 64   // a shuffle goes through LDS's crossbar
 	loadLatency       = 1000 // of global memory, while every compute unit loads
+	barrierLatency    = 8    // from the last wave's arrival until all go on
 	operandLatency    = 8    // between a vector and a matrix instruction that share a register
 	resultLatency     = 64   // from a matrix instruction to a use of its result that needs no wait states
 )
@@ -25,19 +28,22 @@ const resultDistance = 3
 const (
 	writeRate = 128 // into LDS
 	cacheRate = 64  // through the first cache
-	loadRate  = 44  // from global memory: about 44 KiB can be in flight for a loadLatency
+	loadRate  = 44  // from global memory: bytesInFlight for each loadLatency
 )
 
 // How much can wait for a unit without stalling the wave that adds to it.
 const (
-	sharedQueue = 64 // clocks of accesses to LDS
-	loadQueue   = 3  // loads of one SIMD
+	sharedQueue   = 4        // accesses to LDS of one SIMD
+	loadQueue     = 3        // loads of one SIMD
+	bytesInFlight = 44 << 10 // of a compute unit's loads
 )
 
 // Vector instructions that some operations take.
 const (
 	transcendentalCost = 4
 	divisionCost       = 10
+	exchangeCost       = 3  // between lanes, with its wait states
+	weightRoundingCost = 5  // of two scaled weights, which needs no test for NaN
 	roundingCost       = 10 // of two floats to a type that no instruction converts to
 )
 
@@ -73,7 +79,7 @@ func (m *machine) transfer(t simt.Type, rate int) int {
 	return max(1, max(4, t.Bits()/8)*m.WaveSize*m.Rates.SIMDs/rate/int(m.Rates.IssueCycles))
 }
 
-// occupancy is how long a placed operation holds its unit.
+// occupancy is how long a matrix instruction or an access to LDS holds its unit.
 func (m *machine) occupancy(op *simt.Value) int {
 	switch op.Code {
 	case simt.Matrix:
@@ -82,8 +88,6 @@ func (m *machine) occupancy(op *simt.Value) int {
 		return m.transfer(op.Type, 4*m.Banks.Count)
 	case simt.SharedStore:
 		return m.transfer(op.Args[1].Type, writeRate)
-	case simt.GlobalLoad, simt.AsyncCopy:
-		return m.transfer(op.Type, loadRate)
 	}
 	return 0
 }
@@ -103,9 +107,20 @@ func (m *machine) instructions(v *simt.Value) int {
 	case v.Code == ir.Div || v.Code == ir.Rem:
 		return divisionCost
 	case v.Code == simt.Pack && v.Args[0].Code == ir.Convert && v.Type.Elem == elem.BF16 && !m.ConvertsBF16:
+		if isScaledWeight(v.Args[0].Args[0]) {
+			return weightRoundingCost
+		}
 		return roundingCost
 	}
 	return max(1, v.Type.Elem.Bits()/32)
+}
+
+// isScaledWeight reports whether a value is an integer times a bf16. Lowering multiplies those one at a time.
+func isScaledWeight(v *simt.Value) bool {
+	widens := func(test func(elem.Type) bool) bool {
+		return slices.ContainsFunc(v.Args, func(x *simt.Value) bool { return x.Code == ir.Convert && test(x.Args[0].Type.Elem) })
+	}
+	return v.Code == ir.Mul && widens(elem.Type.IsInt) && widens(func(t elem.Type) bool { return t == elem.BF16 })
 }
 
 // registersOf counts the vector registers that hold a value.

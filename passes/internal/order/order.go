@@ -8,7 +8,8 @@
 //     instructions keep their order and set the pace. What uses their results goes as early
 //     as it can, and what feeds them as late as it can. loads.go then spreads out the loads.
 //  3. search.go repeats step 2 with those latencies and rates scaled in several ways. Of the
-//     orders that fit the registers (pressure.go), it keeps the fastest (estimate.go).
+//     orders that fit the registers (pressure.go), it keeps the fastest (estimate.go). In a
+//     short loop, polish.go then moves single accesses.
 //  4. In an innermost loop, rotate.go moves over the back edge the reads that were timed before
 //     an iteration's start, and the loads that were timed after its end.
 //
@@ -71,8 +72,8 @@ func (o *orderer) block(block *simt.Block, at place) {
 			start--
 		}
 		run := rest[start:]
-		if at.inLoop && slices.ContainsFunc(run, isMatrix) {
-			run = o.schedule(run, at, true).pinned()
+		if slices.ContainsFunc(run, isMatrix) {
+			run = o.schedule(run, at, at.inLoop).pinned()
 		}
 		o.passOver(run, at.carried)
 		parts, rest = append(parts, run), rest[:start]
@@ -118,6 +119,7 @@ func (o *orderer) innermost(loop *simt.Value, depth int) []*simt.Value {
 	before := o.advanceReads(loop, o.schedule(loop.Body.Ops, at, false))
 	at.carried = loop.Carried
 	s := o.schedule(loop.Body.Ops, at, true)
+	s.polish()
 	s.allowForLoads()
 	after := o.delayLoads(loop, s, needed)
 	if before != nil && o.writeAhead { // the last iteration reads for one that never comes

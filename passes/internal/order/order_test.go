@@ -36,7 +36,7 @@ func TestOrders(t *testing.T) {
 		{
 			"writes and loads are spread, and the last loads wait for the next iteration",
 			"|;" + each(4, "r# read #") + products(4, 32) + "|;" + each(8, "w# write # $t#") + each(8, "g#>t# load 0"),
-			"| r1 r0 { M×6 g5 M×5 g6 M×6 g7 M×40 r3 r2 M×46 | w1 M×2 w0 g0 M×2 w3 M×2 w2 M×2 w5 g1 M×2 w4 M×2 w7 M g2 M w6 M×4 | r1 r0 M g3 M×6 g4 } g5 g6 g7",
+			"| r1 r0 { M g4 M×6 g5 M×6 g6 M×6 g7 M×38 r3 r2 M×46 | w1 M×2 w0 g0 M×2 w3 M×2 w2 M×2 w5 g1 M×2 w4 M×2 w7 M×2 w6 g2 M×4 | r1 r0 M×2 g3 M×5 } g4 g5 g6 g7",
 		},
 		{
 			"scaling keeps behind its product",
@@ -46,12 +46,12 @@ func TestOrders(t *testing.T) {
 		{
 			"a second product starts before all its operands are computed",
 			each(2, "S# matrix $q $k") + "top add S0 S1; x shuffle top;" + each(4, "p# add x $bias#") + each(4, "r# read #") + each(4, "M#>sum matrix p# r# $sum"),
-			"{ S0 S1 r1 r0 top x r3 r2 p0 p1 p2 M0 p3 M1 M2 M3 }",
+			"r1 r0 { S0 S1 top x r2 p0 p1 p2 r3 M0 p3 M1 M2 r1 M3 r0 }",
 		},
 		{
 			"a wait allows for the loads that follow the async copies",
 			"wait wait 2; |; f0 copy 8; f1 copy 9; g>q load 0;" + each(2, "r# read #") + products(2, 8) + each(12, "M>sum matrix r1 r1 $sum"),
-			"wait2 | r1 r0 { f0 M×6 f1 M×10 g M×12 wait3 | r1 r0 }",
+			"wait2 | r1 r0 { f0 M×6 f1 M×10 g M×5 wait3 | r0 M×7 r1 }",
 		},
 		{
 			"a read stays behind a write to its address, and a load behind a store",
@@ -61,7 +61,7 @@ func TestOrders(t *testing.T) {
 		{
 			"an outer loop is ordered on each side of an inner one",
 			each(4, "r# read #") + products(4, 4) + "inner loop $q $q;" + each(4, "r# read 1#") + products(4, 4),
-			"{ r1 r0 M×2 r3 r2 M×14 { inner } r1 r0 M×2 r3 r2 M×14 }",
+			"{ r1 r0 r3 r2 M×16 { inner } r1 r0 r3 r2 M×16 }",
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {

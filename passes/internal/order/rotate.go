@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tilec/ir"
+	"tilec/ir/elem"
 	"tilec/ir/simt"
 )
 
@@ -25,28 +26,31 @@ func (o *orderer) advanceReads(loop *simt.Value, s *schedule) (before []*simt.Va
 		}
 	}
 	for _, n := range s.nodes {
-		isFixedRead := n.op.Code == simt.SharedLoad && n.op.Args[0].Depth < s.depth
+		isKnownRead := n.op.Code == simt.SharedLoad && followsCounter(n.op.Args[0], loop)
+		isAddress := !n.op.Placed && n.op.Type.Elem == elem.I32 && !n.follows && followsCounter(n.op, loop)
 		predsMove := !slices.ContainsFunc(n.preds, func(pred *node) bool { return !movable[pred] })
-		movable[n] = (isFixedRead || n.op.Code == simt.Barrier || n.kind == wait) && predsMove
-		if movable[n] && isFixedRead && s.times[n.index] < s.times[s.matrices[0].index] {
+		movable[n] = (isKnownRead || isAddress || n.op.Code == simt.Barrier || n.kind == wait) && predsMove
+		if movable[n] && isKnownRead && s.times[n.index] < s.times[s.matrices[0].index] {
 			move(n)
 		}
 	}
 	var body, end []*simt.Value
 	for _, op := range loop.Body.Ops {
-		if !moved[op] {
+		if !moved[op] || !op.Placed {
 			body = append(body, op)
 		}
 	}
 	for _, n := range s.order {
 		op := n.op
-		if !moved[op] {
+		if !moved[op] || !op.Placed {
 			continue
 		}
 		first, next := *op, *op
 		first.Depth--
 		before, end = append(before, &first), append(end, &next)
 		if op.Code == simt.SharedLoad {
+			first.Args = []*simt.Value{o.atCounter(op.Args[0], loop, loop.Args[0])}
+			next.Args = []*simt.Value{o.atCounter(op.Args[0], loop, o.values.Pure(ir.Add, loop.Counter.Type, 0, loop.Counter, loop.Args[2]))}
 			next.Replaces = op
 			op.Code, op.Args = simt.Carried, []*simt.Value{&first, &next}
 			o.carry(loop, op)
@@ -54,6 +58,32 @@ func (o *orderer) advanceReads(loop *simt.Value, s *schedule) (before []*simt.Va
 	}
 	loop.Body.Ops = append(body, end...)
 	return before
+}
+
+// followsCounter reports whether a value can be computed for any iteration of a loop.
+func followsCounter(v, loop *simt.Value) bool {
+	follows := true
+	eachPlaced(v, map[*simt.Value]bool{}, func(placed *simt.Value) {
+		follows = follows && (placed == loop.Counter || placed.Depth <= loop.Depth)
+	})
+	return follows
+}
+
+// atCounter computes such a value for another value of the counter.
+func (o *orderer) atCounter(v, loop, counter *simt.Value) *simt.Value {
+	switch base, constant := v.Offset(); {
+	case v.Depth <= loop.Depth:
+		return v
+	case v == loop.Counter:
+		return counter
+	case constant != 0: // an access can still add it itself
+		return o.values.With(ir.Add, o.atCounter(base, loop, counter), int(constant))
+	}
+	args := make([]*simt.Value, len(v.Args))
+	for i, arg := range v.Args {
+		args[i] = o.atCounter(arg, loop, counter)
+	}
+	return o.values.Pure(v.Code, v.Type, v.Imm, args...)
 }
 
 // delayLoads makes the prefetches that wrapLoads has moved load for their own iteration, by
@@ -103,7 +133,7 @@ func canDelay(n *node) bool {
 
 // becomeLoad changes a value in place, so that its users need not change.
 func becomeLoad(v, like *simt.Value, args []*simt.Value) {
-	v.Code, v.Args, v.Imm, v.Flags, v.Span = simt.GlobalLoad, args, like.Imm, like.Flags, like.Span
+	v.Code, v.Args, v.Imm, v.Flags, v.Span, v.Rows = simt.GlobalLoad, args, like.Imm, like.Flags, like.Span, like.Rows
 }
 
 // carry adds a Carried to a loop, and returns its Result.

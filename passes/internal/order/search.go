@@ -12,17 +12,21 @@ const (
 	loadGap           // of the time between loads that memory can keep up with
 	loadMargin        // of a load's latency that it must be ahead of its use
 	writeGap          // of the time between writes that LDS can keep up with
+	writeTime         // of the way from its barrier to its listed place by which a write of what was loaded is done
+	refillTime        // likewise, for a single word
 	knobs
 )
 
 // settings lists the values of each knob, the usual one first.
 var settings = [knobs][]int{
 	cover:      {100, 125, 85, 70, 55, 40, 20, 0},
-	leading:    {100, 60, 35, 15},
+	leading:    {100, 130, 170, 60, 35, 15},
 	finishing:  {100, 60, 0},
 	loadGap:    {100, 70, 30},
 	loadMargin: {120, 170},
-	writeGap:   {100, 140},
+	writeTime:  {100, 75, 50, 30},
+	refillTime: {50, 100, 25},
+	writeGap:   {100, 120, 140},
 }
 
 // mostSearched is the size of graph, in nodes, beyond which the first policy that fits is taken.

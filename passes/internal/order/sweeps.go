@@ -3,6 +3,8 @@ package order
 import (
 	"math"
 	"slices"
+
+	"tilec/ir/simt"
 )
 
 // Two sweeps over the list give the nodes their times, each taking the nearest free slots of its unit.
@@ -31,7 +33,7 @@ func (s *schedule) pace() (alone, spread int) {
 		switch {
 		case n.kind == matrix:
 			alone += n.occupancy
-			vectors += issueSlots(n.op)
+			vectors += n.port
 		case n.kind == barrier:
 			shared += s.hidden(s.slots(drainLatency))
 		case usesShared(n):
@@ -67,7 +69,7 @@ func (s *schedule) forward() {
 		switch {
 		case time == never:
 		case n.kind == matrix:
-			time = s.vector.reserve(time, issueSlots(n.op), later)
+			time = s.vector.reserve(time, n.port, later)
 			pipeFree = time + (done+n.occupancy)*spread/alone - done*spread/alone
 			done += n.occupancy
 		case usesShared(n):
@@ -139,7 +141,7 @@ func (s *schedule) backward() {
 		}
 		time := s.length - 1
 		if n.kind == write {
-			time -= s.hidden(s.slots(drainLatency))
+			time = min(time-s.hidden(s.slots(drainLatency)), s.writeDeadline(n))
 		}
 		for _, succ := range n.succs {
 			time = min(time, s.times[succ.index]-s.latency(n, succ))
@@ -160,6 +162,27 @@ func (s *schedule) backward() {
 	if s.policy[cover] >= 50 {
 		s.pairReads()
 	}
+}
+
+// writeDeadline brings a write forward, and with it the next load into its registers. That keeps such loads
+// from the async copies that follow a barrier, and a scale's long address from the operands' writes.
+func (s *schedule) writeDeadline(n *node) int {
+	if n.op.Code != simt.SharedStore || n.follows {
+		return math.MaxInt32
+	}
+	start, knob := 0, writeTime
+	if n.op.Args[1].Type.Bits() <= 32 {
+		knob = refillTime
+	}
+	for _, pred := range n.preds {
+		if pred.kind == barrier {
+			start = pred.position
+		}
+	}
+	if due := start + s.scaled(n.position-start, knob); due < n.position {
+		return s.times[s.matrices[due].index]
+	}
+	return math.MaxInt32
 }
 
 // nextUse returns when the next iteration first needs a node's result.

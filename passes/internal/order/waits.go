@@ -39,30 +39,49 @@ func pairWrites(ops []*simt.Value) {
 	}
 }
 
-// allowForLoads lets a wait leave the loads since the last one in flight too, as one counter
-// covers loads and async copies. That holds only if all the async copies since then may stay in flight,
-// and only for loads that LLVM keeps: it drops unused ones, and may join those that differ by a constant.
+// allowForLoads lets each wait leave in flight the loads that follow the last async copy that it is for,
+// as one counter covers both.
 func (s *schedule) allowForLoads() {
-	loads, copies := map[[3]*simt.Value]bool{}, int64(0)
-	for _, n := range s.order {
-		walk(n.op, func(op *simt.Value) {
-			if op.Code == simt.AsyncCopy {
-				copies++
-			}
-		})
-		isUsed := len(n.users) > 0 || slices.ContainsFunc(n.becomes, func(next *node) bool { return len(next.users) > 0 })
-		switch {
-		case n.kind == load && isUsed && n.op.Args[3].Is(1):
-			own, _ := n.op.Args[2].Offset()
-			loads[[3]*simt.Value{n.op.Args[0], n.op.Args[1], own}] = true
-		case n.kind == wait:
-			if copies <= n.op.Imm {
-				n.op.Imm += int64(len(loads))
-			}
-			clear(loads)
-			copies = 0
+	start := 0
+	for i, n := range s.order {
+		if n.kind == wait {
+			n.op.Imm += int64(keptLoads(afterAwaitedCopies(s.order[start:i], n.op.Imm)))
+			start = i
 		}
 	}
+}
+
+// afterAwaitedCopies returns the end of some nodes that has at most so many async copies. If it must cut,
+// that is at a matrix instruction, whose fences keep LLVM from moving a load ahead of the copy before it.
+func afterAwaitedCopies(nodes []*node, unawaited int64) []*node {
+	cut := len(nodes)
+	for i, n := range slices.Backward(nodes) {
+		if n.kind == matrix {
+			cut = i
+		}
+		walk(n.op, func(op *simt.Value) {
+			if op.Code == simt.AsyncCopy {
+				unawaited--
+			}
+		})
+		if unawaited < 0 {
+			return nodes[cut:]
+		}
+	}
+	return nodes
+}
+
+// keptLoads counts the loads that LLVM keeps: it drops unused ones, and may join those that differ by a constant.
+func keptLoads(nodes []*node) int {
+	loads := map[[3]*simt.Value]bool{}
+	for _, n := range nodes {
+		isUsed := len(n.users) > 0 || slices.ContainsFunc(n.becomes, func(next *node) bool { return len(next.users) > 0 })
+		if n.kind == load && isUsed && n.op.Args[3].Is(1) {
+			own, _ := n.op.Args[2].Offset()
+			loads[[3]*simt.Value{n.op.Args[0], n.op.Args[1], own}] = true
+		}
+	}
+	return len(loads)
 }
 
 // matchFirstLoads puts the loads just before a loop in the order of those that replace them in

@@ -25,7 +25,7 @@ func (d *distributor) asyncCopy(op *ir.Op) {
 			}
 			at := a.address(first, a.masks[first])
 			d.Emit(simt.AsyncCopy, simt.Type{Elem: buffer.Type, Lanes: len(vector.elements)}, at.constant, at.base, at.uniform, at.own,
-				at.mask, to)
+				at.mask, to).Rows = a.rows()
 			d.sinceCommit++
 		}
 	}, nil)

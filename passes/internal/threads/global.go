@@ -170,7 +170,30 @@ func (a *access) load(at address, t simt.Type) *simt.Value {
 	if a.op.Arg.Access == ir.In {
 		load.Flags = simt.ReadOnly
 	}
+	load.Rows = a.rows()
 	return load
+}
+
+// rows estimates how many rows of the tensor one wave's access touches.
+func (a *access) rows() int {
+	rows := 1
+	for dim, subscripts := range a.subscripts {
+		if dim == a.op.Arg.Storage.Inner || a.op.Arg.Storage.Packed {
+			continue
+		}
+		lanes := 1
+		for _, axis := range a.op.Args[dim].Axes {
+			for _, digit := range a.op.Layout.Along(axis) {
+				if digit.Thread && digit.Place < a.Target.WaveSize {
+					lanes *= min(digit.Size, a.Target.WaveSize/digit.Place)
+				}
+			}
+		}
+		_, own := a.Partition(subscripts[0], func(v *simt.Value) bool { return !v.Divergent })
+		least, most := own.Range()
+		rows *= int(min(int64(lanes), most-least+1))
+	}
+	return min(rows, a.Target.WaveSize)
 }
 
 // nibble selects the half of a byte that an index names.
