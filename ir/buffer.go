@@ -22,7 +22,8 @@ type Buffer struct {
 	Dims Axes
 	// BoxRows is how many rows one TMA copy moves, as for the pages of a cache; 0 is all.
 	BoxRows int
-	// Ring is set if a producer fills the buffer, and Fill then says how.
+	// Ring is set if a producer fills the buffer, and Fill then says how. Without one, ByCopies
+	// has the threads copy asynchronously into a buffer of two slots.
 	Ring *Ring
 	Fill Fill
 	// CopyWidth is how many elements each async copy moves, if it is filled ByCopies.

@@ -232,7 +232,7 @@ func (p *printer) block(b *Block, depth int) {
 }
 
 // flagNames spells the Flags, from the lowest bit up.
-var flagNames = []string{"hot", "entered", "in_place"}
+var flagNames = []string{"hot", "entered", "in_place", "refill"}
 
 func (p *printer) op(op *Op) (line attributes) {
 	if op.Type != elem.None {

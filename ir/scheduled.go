@@ -57,6 +57,7 @@ const (
 	CommitGroup    Code = "commit"
 	ProducerCommit Code = "publish"    // counts the copies and stores so far towards filling slot Args[0] of Ring
 	Gather         Code = "pick"       // the elements at Args[1…] of slot Args[0] of Buffer
+	Scatter        Code = "scatter"    // writes Args[2] to the elements at Args[1] of slot Args[0] of Buffer, which has one axis
 	TMAStoreWait   Code = "copy.drain" // waits until every TMAStore has read its buffer
 )
 
@@ -68,4 +69,5 @@ const (
 	Hot     Flags = 1 << iota // a Loop that is worth pipelining and ordering
 	Entered                   // a Loop that runs at least once
 	InPlace                   // a SharedLoad that no thread does, since a matrix instruction reads the buffer
+	Refill                    // a Scatter to other elements than any that its buffer's accesses have touched since the last barrier
 )

@@ -112,6 +112,7 @@ var rules = map[Code]rule{
 	CommitGroup:      {tiled, 0, 0, 0, (*verifier).control},
 	ProducerCommit:   {tiled, 1, aRing, 0, ringOperation(Producer)},
 	Gather:           {tiled, 1, aType | aBuffer, 0, (*verifier).gather},
+	Scatter:          {tiled, 3, aBuffer, someFlags, (*verifier).scatter},
 	TensorMapAcquire: {tiled, 0, 0, 0, (*verifier).control},
 	TMAStoreWait:     {tiled, 0, 0, 0, (*verifier).control},
 }

@@ -136,6 +136,14 @@ func (v *verifier) gather(op *Op) {
 	v.yields(op, op.Buffer.Type, axesOf(op.Args))
 }
 
+func (v *verifier) scatter(op *Op) {
+	v.buffer(op)
+	v.holds(len(op.Buffer.Axes) == 1, "%s has %d axes, not one", op.Buffer.Name, len(op.Buffer.Axes))
+	v.alike(op.Args[:2], elem.I32)
+	v.alike(op.Args[2:], op.Buffer.Type)
+	v.yields(op, elem.None, axesOf(op.Args))
+}
+
 func (v *verifier) isIn(role Code) bool { return len(v.around) > 0 && v.around[0].Code == role }
 
 func (v *verifier) role(op *Op) {

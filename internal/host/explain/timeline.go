@@ -38,7 +38,7 @@ func eventOf(op *ir.Op) (event, bool) {
 	switch op.Code {
 	case ir.Read, ir.TMALoad, ir.AsyncCopy:
 		e.Track, e.What = "load", op.Arg.Name
-	case ir.SharedStore, ir.PartStore:
+	case ir.SharedStore, ir.PartStore, ir.Scatter:
 		e.Track, e.What = "to LDS", op.Buffer.Name
 	case ir.Barrier:
 		e.Track = "barrier"

@@ -58,12 +58,16 @@ var narrowFormats = map[elem.Type]int{elem.F8E4M3: 0, elem.F8E5M2: 1, elem.F4E2M
 // scales, LLVM picks the form that does not.
 func (b *backend) scaled(op *simt.Value, sum emit.Value) emit.Value {
 	m, x, y, none := op.MMA, b.Get(op.Args[0]), b.Get(op.Args[1]), emit.I32(0)
-	scales := []emit.Value{none, none}
-	if len(op.Args) > 3 {
-		scales = []emit.Value{b.Get(op.Args[3]), b.Get(op.Args[4])}
+	var scales [2]emit.Value
+	var bytes [2]int // where each lies in its word
+	for i := range scales {
+		if scales[i] = none; len(op.Args) > 3 {
+			scales[i], bytes[i] = b.Locate(op.Args[3+i])
+		}
 	}
 	name := fmt.Sprintf("mfma.scale.f32.%dx%dx%d.f8f6f4.%s.%s", m.M, m.N, m.K, emit.Suffix(x.Type()), emit.Suffix(y.Type()))
-	return b.intrinsic(name, sum.Type(), x, y, sum, emit.I32(narrowFormats[m.A.Type]), emit.I32(narrowFormats[m.B.Type]), none, scales[0], none, scales[1])
+	return b.intrinsic(name, sum.Type(), x, y, sum, emit.I32(narrowFormats[m.A.Type]), emit.I32(narrowFormats[m.B.Type]),
+		emit.I32(bytes[0]), scales[0], emit.I32(bytes[1]), scales[1])
 }
 
 func (b *backend) wmma(op *simt.Value, sum emit.Value) emit.Value {

@@ -106,6 +106,9 @@ func (s *search) makeBuffers(c *candidate) []*ir.Buffer {
 		} else if len(st.operand.loads) > 0 {
 			buffer.Name = st.operand.loads[0].Arg.Name
 		}
+		if buffer.Slots == 2 && st.operand != nil && st.operand == s.copiedIntoTwoSlots(c) {
+			buffer.Fill = ir.ByCopies
+		}
 		if st.isInRing() {
 			rings[st.ring] = cmp.Or(rings[st.ring], &ir.Ring{Name: "ring", Slots: buffer.Slots})
 			buffer.Ring = rings[st.ring]

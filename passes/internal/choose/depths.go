@@ -105,7 +105,8 @@ func (s *search) copiesBadly(f *fit) bool {
 
 // copiesAsynchronously reports whether a staged operand bypasses the registers.
 func (s *search) copiesAsynchronously(c *candidate, f *fit, side int) bool {
-	return s.target.Fetches != 0 && c.buffers >= plan.AsyncCopySlots && s.isPlain(f.sides[side], f.operand(side).Type)
+	return s.target.Fetches != 0 && c.buffers >= plan.AsyncCopySlots && s.isPlain(f.sides[side], f.operand(side).Type) ||
+		c.buffers == 2 && s.copiedIntoTwoSlots(c) == f.sides[side]
 }
 
 // chooseBuffers gives a candidate without a producer enough buffers for async copies, or else two, or one.
@@ -116,7 +117,7 @@ func (s *search) chooseBuffers(c *candidate) {
 	}
 	c.buffers = 2
 	// A second buffer saves a barrier, but is not worth the place of a second workgroup.
-	if !s.fitsShared(c) || 2*s.sharedBytes(c) > s.target.SharedBytes {
+	if !s.fitsShared(c) || 2*s.sharedBytes(c) > s.target.SharedBytes && !s.needsSecondBuffer(c) {
 		c.buffers = 1
 	}
 }
@@ -133,7 +134,7 @@ func (s *search) chooseDepths(c *candidate) *rejection {
 	if c.prefetch == 0 {
 		c.prefetch = 2
 		if c.tiles[0] <= shortTileRows && !s.planner.request.Fallback {
-			c.prefetch = 3
+			c.prefetch = s.streamingPrefetch(c)
 		}
 	}
 	if !s.fitsShared(c) {
@@ -144,6 +145,21 @@ func (s *search) chooseDepths(c *candidate) *rejection {
 		return nil
 	}
 	return &rejection{tooMuchSharedMemory, func() *diag.Diagnostic { return s.explainShared(c) }}
+}
+
+// streamingPrefetch is for a tile of few rows, whose time is that of loading its columns' operand.
+func (s *search) streamingPrefetch(c *candidate) int {
+	const least, most, bytesInFlight = 3, 5, 32 << 10
+	weights, bits := s.products[0].sides[1], 0
+	for _, load := range weights.loads {
+		bits += c.tiles[1] * c.tiles[2] * load.Type.Bits() / s.sharing(load, weights)
+	}
+	// Where there are more tiles than units, several workgroups load at once.
+	isAlone := edit.CeilDiv(s.lengths[s.lead[1]], c.tiles[1]) <= s.target.Rates.Units
+	if needed := 1 + edit.CeilDiv(8*bytesInFlight, max(bits, 1)); s.target.KeepsOrder && isAlone && needed <= most {
+		return max(least, needed)
+	}
+	return least
 }
 
 // chooseRing gives the ring all the slots that fit beside one piece of the output, and the output the rest.

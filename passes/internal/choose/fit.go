@@ -127,6 +127,11 @@ func (s *search) spread(c *candidate, f *fit, m *ir.MMA) *rejection {
 		}
 		f.K.Near = edit.GCD(run/m.K, max(1, 8*bytes/(f.K.Low*m.A.Type.Bits())))
 	}
+	// A lane that takes neighbouring runs of a row finds their scales in one word.
+	takesWholeRuns := contiguous(m.A.Cols) == m.ScaleRun && contiguous(m.B.Cols) == m.ScaleRun
+	if f.Microscaled && takesWholeRuns && !f.sides[0].packed && !f.sides[1].packed && !f.sides[0].inRegisters && !f.sides[1].inRegisters {
+		f.K.Low, f.K.Near = m.K/2, edit.GCD(run/m.K, 4*2*m.ScaleRun/m.K)
+	}
 	switch {
 	case depthWarps > 1 && !reorders:
 		f.K.Low, f.K.Near = m.K, depth/m.K
@@ -162,8 +167,26 @@ func (s *search) freeSpread(c *candidate, f *fit, side int, spread ir.Spread) ir
 	if s.store != nil && s.Contiguous(s.store) == o.free && !f.MMA.ReadsShared && (!o.packed || spread.Low >= 4) {
 		spread.Near = edit.GCD(repeats, max(1, 8*widestAccess/(spread.Low*s.store.Arg.Type.Bits())))
 	}
+	if run := s.runTakenFrom(c, o.free); run > 0 && !f.MMA.ReadsShared {
+		spread.Near = edit.GCD(repeats, max(1, run/spread.Low))
+	}
 	spread.Far = repeats / spread.Near
 	return spread
+}
+
+// runTakenFrom returns how many neighbours along an axis a thread gives a later product that sums an earlier
+// one's result over it, or 0 if there is none. A result that is held in such runs stays in its registers.
+func (s *search) runTakenFrom(c *candidate, axis *ir.Axis) int {
+	for _, p := range s.products {
+		instructions := p.instructions[0]
+		if c.swapped {
+			instructions = p.instructions[1]
+		}
+		if p.op.Axis == axis && s.target.KeepsOrder && (p.sides[0].source != nil || p.sides[1].source != nil) {
+			return contiguous(instructions[0].B.Cols)
+		}
+	}
+	return 0
 }
 
 func (s *search) indivisible(axis *ir.Axis, tile, warps, each int) *rejection {

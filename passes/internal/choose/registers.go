@@ -31,6 +31,8 @@ const (
 	orderedPartialSums = 4
 	// An operand that streams past the other holds the fragments of streamedFragments instructions, and at least so many registers.
 	streamedFragments, leastStreamedRegisters = 5, 24
+	// A window of scales takes windowRegisters for its addresses and its refill, and leaves at most windowedScales in registers.
+	windowRegisters, windowedScales = 4, 6
 	// spareRegisters is what addresses, counters and the like take.
 	spareRegisters = 4
 	// conversionRegisters is what a computed operand takes on its way.
@@ -100,6 +102,14 @@ func (f *fit) operand(side int) *ir.Operand { return []*ir.Operand{&f.MMA.A, &f.
 
 // runs is how many runs of k a thread takes part in.
 func (f *fit) runs() int { return f.K.Repeats() * f.MMA.K / f.Run }
+
+// readsAlongK is in how many steps an operand's tile is read.
+func (f *fit) readsAlongK() int {
+	if f.Microscaled {
+		return f.K.Repeats()
+	}
+	return f.K.Far
+}
 
 func registersIn(digits ir.Digits) int {
 	count := 1
@@ -198,8 +208,12 @@ func (s *search) operandRegisters(c *candidate, work *loopWork) int {
 	var seen []*operand
 	for _, i := range work.products {
 		f, scales := &c.fits[i], s.scaleValues(c, i)
-		total += scales
-		if c.copiedSideLoads() == 0 {
+		windows := s.scaleWindows(c, i)
+		if windows > 0 {
+			scales = min(scales, windowedScales)
+		}
+		total += scales + windows*windowRegisters
+		if c.copiedSideLoads() == 0 && windows == 0 {
 			total += scales * sets
 			if !s.target.BufferAccess {
 				total += wideAddressRegisters * scales
@@ -253,8 +267,8 @@ func (s *search) operandRegisters(c *candidate, work *loopWork) int {
 			}
 			switch {
 			case !f.isInRegisters(side):
-			case f.routes[side] != direct && !f.MMA.ReadsShared && !f.Promote && f.K.Far > 1:
-				total += max(early, withNextReads(fragments/f.K.Far)) // it streams through k
+			case f.routes[side] != direct && !f.MMA.ReadsShared && !f.Promote && f.readsAlongK() > 1:
+				total += max(early, withNextReads(fragments/f.readsAlongK())) // it streams through k
 			case f.routes[side] == staged && !f.MMA.ReadsShared && f.Promote && (side == 0) == (f.M.Repeats() >= f.N.Repeats()):
 				each := fragments / []ir.Spread{f.M, f.N}[side].Repeats() / f.K.Repeats()
 				// the early reads that it cannot do without

@@ -8,6 +8,7 @@ import (
 	"tilec/internal/diag"
 	"tilec/internal/formula"
 	"tilec/ir"
+	"tilec/ir/elem"
 	"tilec/ir/simt"
 	"tilec/passes/internal/edit"
 	"tilec/passes/internal/plan"
@@ -200,7 +201,7 @@ func tileSpan(outline *edit.Outline, accesses []*ir.Op, dim int) int {
 // of packed weights, and the scales of small groups. There are enough of those to be worth vectors.
 func (p *planner) alignSharedLoads(k *ir.Kernel) {
 	const longestGroup = 64
-	if len(edit.Find(k.Body, ir.ReduceSum)) == 0 || !p.target.TMA {
+	if len(edit.Find(k.Body, ir.ReduceSum)) == 0 {
 		return
 	}
 	analysis := subscript.Analyze(k)
@@ -209,7 +210,14 @@ func (p *planner) alignSharedLoads(k *ir.Kernel) {
 		if s.Align > 1 || s.Inner < 0 || c.Stride != 1 || c.Period < 2 || c.Period > longestGroup || arg.Type.Bits() < 8 {
 			continue
 		}
-		for _, bytes := range []int{widestAccess, leastCopyBytes} {
+		widths := []int{widestAccess, leastCopyBytes}
+		if !p.target.TMA { // only a window of scales takes them together, a word at a time
+			if arg.Type != elem.F8E8M0 || !p.target.KeepsOrder {
+				continue
+			}
+			widths = widths[1:]
+		}
+		for _, bytes := range widths {
 			elements := bytes * 8 / arg.Type.Bits()
 			aligned := isAligned(arg, bytes)
 			// A row of scales is often of odd length, so an object that is built for any size does not count on theirs.

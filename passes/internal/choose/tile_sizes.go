@@ -104,6 +104,9 @@ func (s *search) surveyShapes() {
 // largestShape returns the size of a candidate's largest value, and that value.
 func (s *search) largestShape(c *candidate) (size int, largest *ir.Op) {
 	for _, each := range s.shapes {
+		if c.fits[0].Microscaled && each.value == s.products[0].op.Args[3] { // the instruction applies it
+			continue
+		}
 		elements := 1
 		for i, axis := range each.axes {
 			tile := s.tile(c, axis)

@@ -206,6 +206,8 @@ func (d *distributor) statement(op *ir.Op) {
 		d.sharedStore(op)
 	case ir.PartStore:
 		d.partStore(op)
+	case ir.Scatter:
+		d.scatter(op)
 	case ir.Barrier:
 		d.barrier()
 	case ir.Loop, ir.If:

@@ -160,13 +160,19 @@ func (p *product) visit(rowsOuter bool, each func(pairs [][2]int)) {
 
 // sumAt adds one wide read of k straight into the result.
 func (p *product) sumAt(far int) {
-	p.visit(p.M.Repeats() >= p.N.Repeats(), func(pairs [][2]int) {
-		for near := range p.K.Near {
-			for _, at := range pairs {
-				p.result.unpack(p.Builder, p.elements[at[0]][at[1]], p.multiply(at[0], at[1], far*p.K.Near+near, p.sum(at[0], at[1])))
+	perRead := p.K.Near
+	if p.Microscaled { // its near repeats share only their scales' word
+		perRead = 1
+	}
+	for first := far * p.K.Near; first < (far+1)*p.K.Near; first += perRead {
+		p.visit(p.M.Repeats() >= p.N.Repeats(), func(pairs [][2]int) {
+			for k := first; k < first+perRead; k++ {
+				for _, at := range pairs {
+					p.result.unpack(p.Builder, p.elements[at[0]][at[1]], p.multiply(at[0], at[1], k, p.sum(at[0], at[1])))
+				}
 			}
-		}
-	})
+		})
+	}
 }
 
 // byFragment finishes a run for one fragment after another, so that few partial sums live at once.

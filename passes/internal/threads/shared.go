@@ -80,6 +80,9 @@ func (d *distributor) elementOffset(buffer *ir.Buffer, coordinates []*simt.Value
 	if len(coordinates) == 0 {
 		return d.Int(0)
 	}
+	if len(coordinates) == 1 && buffer.Ring == nil && !buffer.Exchange && buffer.Type.Bits() >= 8 { // its panels follow each other
+		return d.With(ir.Mul, coordinates[0], buffer.Type.Bits()/8)
+	}
 	row := d.Int(0)
 	for i := len(coordinates) - 1; i > 0; i-- {
 		row = d.Add(d.With(ir.Mul, row, buffer.Axes[i].Tile), coordinates[i])
@@ -189,6 +192,36 @@ func (d *distributor) gather(op *ir.Op) *tile {
 		t.values[element] = loaded[offset]
 	}
 	return t
+}
+
+// scatter writes the elements of a buffer that its operand names, those of a word together.
+func (d *distributor) scatter(op *ir.Op) {
+	f, bytes := frameOf(op.Layout), op.Buffer.Type.Bits()/8
+	cells, values := d.tile(op.Args[1]).spread(f), d.tile(op.Args[2]).spread(f)
+	unwritten := map[*simt.Value]*simt.Value{}
+	for i, cell := range cells {
+		unwritten[cell] = values[i]
+	}
+	write := func(first *simt.Value, count int) {
+		var elements []*simt.Value
+		for i := range count {
+			elements = append(elements, unwritten[d.With(ir.Add, first, i)])
+		}
+		if first.Align() < int64(count) || slices.Contains(elements, nil) {
+			return
+		}
+		d.Do(simt.SharedStore, 0, d.Add(d.slotOffset(op), d.With(ir.Mul, first, bytes)), d.Pack(elements))
+		for i := range count {
+			delete(unwritten, d.With(ir.Add, first, i))
+		}
+	}
+	d.When(d.isOwner(op.Layout), func() {
+		for count := 4 / bytes; count > 0; count /= 2 {
+			for _, cell := range cells {
+				write(cell, count)
+			}
+		}
+	}, nil)
 }
 
 func (d *distributor) sharedStore(op *ir.Op) {

@@ -7,10 +7,10 @@ import (
 )
 
 // Where a target can copy to shared memory without registers, a buffer with enough slots is
-// filled that way, as many tiles ahead as it has slots to spare.
+// filled that way, as many tiles ahead as it has slots to spare. So is one with two, if the plan says so.
 
 func (u *Unit) mayCopyInto(buffer *ir.Buffer) bool {
-	return u.Target.Fetches != 0 && buffer.Ring == nil && buffer.Slots >= plan.AsyncCopySlots && len(buffer.Axes) == 2
+	return u.Target.Fetches != 0 && buffer.Ring == nil && (buffer.Slots >= plan.AsyncCopySlots || buffer.Fill == ir.ByCopies) && len(buffer.Axes) == 2
 }
 
 // inStorageOrder gives a buffer's 16-byte units to the threads in turn, or returns nil if they do not come out even.

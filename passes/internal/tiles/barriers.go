@@ -25,11 +25,16 @@ type access struct {
 	tensor   *ir.Arg
 	by       *ir.Op // the write to a tensor, which never conflicts with itself or its unrolled copies
 	writes   bool
+	// buffer is set for the accesses to a window of scales, and refills for those that need no barrier after the others.
+	buffer  *ir.Buffer
+	refills bool
 }
 
 func (t access) conflicts(other access) bool {
 	switch {
 	case !t.writes && !other.writes || t.tensor != other.tensor:
+		return false
+	case t.refills && t.buffer == other.buffer:
 		return false
 	case t.tensor != nil:
 		atomic := t.by != nil && other.by != nil && t.by.Code == ir.WriteAdd && other.by.Code == ir.WriteAdd
@@ -55,6 +60,10 @@ func accessesOf(op *ir.Op) (list []access) {
 		return []access{{tensor: op.Arg}}
 	case op.Code == ir.Write || op.Code == ir.WriteAdd:
 		return []access{{tensor: op.Arg, by: op, writes: true}}
+	case op.Code == ir.Scatter || op.Code == ir.Gather && op.Buffer.Ring == nil:
+		window := slotAccess(op, op.Code == ir.Scatter)
+		window.buffer, window.refills = op.Buffer, op.Flags&ir.Refill != 0
+		return []access{window}
 	case op.Buffer != nil && !op.Buffer.IsAsynchronous():
 		return []access{slotAccess(op, op.Code != ir.SharedLoad && op.Code != ir.PartLoad)}
 	}

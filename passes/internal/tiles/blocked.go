@@ -120,3 +120,28 @@ func stagingLayout(store *ir.Op, threads int) ir.Layout {
 	}
 	return blocked(order, width, 1, axes[0], threads)
 }
+
+// rowsAsRead deals a buffer's rows to the lanes that store them as its product deals them to those that read.
+// Where a thread stores several vectors of a row, as of unpacked weights, few lanes cover a row. Their stores then
+// need the swizzle too, which can part rows that lie 1 apart or 8 apart, but not both.
+func (l *layouter) rowsAsRead(buffer *ir.Buffer, layout ir.Layout) ir.Layout {
+	if !l.Target.KeepsOrder || len(layout) != 2 || layout[0].Axis != buffer.Axes[0] ||
+		layout[0].Digits.Contiguous()*buffer.Type.Bits() <= vectorBits || len(layout[1].Digits) == 0 {
+		return layout
+	}
+	rows := layout[1].Digits[0]
+	for _, dot := range edit.Find(l.Code.Body, ir.Dot) {
+		for side, spread := range []ir.Spread{dot.Product.M, dot.Product.N} {
+			inWave := edit.GCD(rows.Size, max(1, l.Target.WaveSize/max(1, rows.Place)))
+			if dot.Args[side].Buffer != buffer || !rows.Thread || spread.Low != 1 || inWave%spread.Near != 0 {
+				continue
+			}
+			own, rest := rows.Split(inWave)
+			apart, between := own.Split(inWave / spread.Near)
+			apart.Weight, between.Weight = spread.Near, 1
+			layout[1].Digits = append(ir.Digits{apart, between, rest}, layout[1].Digits[1:]...).Canonical()
+			return layout
+		}
+	}
+	return layout
+}

@@ -52,8 +52,10 @@ func (s *loopSchedule) expand(b *edit.Builder) {
 	if promised || hotLoop == ir.Yes {
 		entered = x.True()
 	}
+	fills := x.takeFills()
 	x.If(entered, func() {
 		x.prologue()
+		x.Ops = append(x.Ops, fills...)
 		switch {
 		case hotLoop == ir.No:
 			x.guardedTail(x.from, 0, prefetch)
@@ -76,6 +78,18 @@ func (s *loopSchedule) expand(b *edit.Builder) {
 			x.waitForCopies(x.Int(slot), 0)
 		}
 	})
+}
+
+// takeFills removes the stores that first fill the loop's windows of scales. After the prologue, their
+// loads are under way together with its own.
+func (x *expander) takeFills() (fills []*ir.Op) {
+	x.Ops = slices.DeleteFunc(x.Ops, func(op *ir.Op) bool {
+		if op.Code == ir.Scatter {
+			fills = append(fills, op)
+		}
+		return op.Code == ir.Scatter
+	})
+	return fills
 }
 
 func (x *expander) hotLoop(end *ir.Op, unroll int, entered bool) {

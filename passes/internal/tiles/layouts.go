@@ -155,8 +155,11 @@ func (l *layouter) statement(op *ir.Op) {
 		case isInRegisters(op.Args[1], op.Axes):
 			wanted = l.home(op.Axes)
 		default:
-			wanted = stagingLayout(op, l.Step.Threads).Projection(op.Axes)
+			wanted = l.rowsAsRead(op.Buffer, stagingLayout(op, l.Step.Threads)).Projection(op.Axes)
 		}
+		op.Layout = wanted
+	case ir.Scatter:
+		wanted = blocked(op.Axes, 32/op.Buffer.Type.Bits(), 1, nil, l.Step.Threads)
 		op.Layout = wanted
 	case ir.AsyncCopy:
 		wanted = blocked(op.Axes, op.Buffer.CopyWidth, op.Buffer.CopyWidth, nil, l.Step.ProducerThreads)

@@ -41,6 +41,7 @@ func Stage(u *Unit) error {
 	s.block(u.Code.Body)
 	edit.DCE(u.Code.Body)
 	ownBuffers(u.Code.Body)
+	u.windowScales()
 	return nil
 }
 
