@@ -22,7 +22,7 @@ func TestScalesPassThroughAWindow(t *testing.T) {
 		{"gfx942", "block=m:64,n:128,k:128", tilec.F8E4M3FNUZ, tilec.F32, 128, []int{16, 400, 1152, 2448}},
 		{"gfx950", "block=m:64,n:128,k:128 buffers=2 prefetch=3 split.k=2", tilec.F8E4M3, tilec.F16, 128, []int{128, 4752}},
 		{"gfx950", "block=m:128,n:128,k:256", tilec.F4E2M1, tilec.F8E8M0, 32, []int{128, 1280, 2432, 2464}},
-		{"gfx1201", "block=m:64,n:64,k:64", tilec.I8, tilec.F32, 32, []int{48, 656}},
+		{"gfx1201", "block=m:128,n:128,k:64 buffers=1", tilec.I8, tilec.F32, 32, []int{48, 656}},
 	} {
 		for _, depth := range c.depths {
 			t.Run(fmt.Sprint(c.target, " ", c.operands, " ", depth), func(t *testing.T) {
