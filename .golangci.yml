@@ -60,7 +60,7 @@ linters:
           deny: [{pkg: tilec, desc: "an example uses only the API"}]
           allow: [tilec$, tilec/stdlib]
 
-        # Within passes: edit, subscript, then normalize, contract and plan, then tiles, then threads.
+        # Within passes: edit, subscript, then rows, normalize, contract and plan, then tiles, then threads.
         edit:
           list-mode: lax
           files: ["${config-path}/passes/internal/edit/**", "!$test"]
@@ -72,7 +72,7 @@ linters:
           allow: [tilec/passes/internal/edit]
         analyses:
           list-mode: lax
-          files: ["${config-path}/passes/internal/normalize/**", "${config-path}/passes/internal/contract/**", "${config-path}/passes/internal/plan/**", "!$test"]
+          files: ["${config-path}/passes/internal/normalize/**", "${config-path}/passes/internal/contract/**", "${config-path}/passes/internal/rows/**", "${config-path}/passes/internal/plan/**", "!$test"]
           deny:
             - {pkg: tilec/passes/internal/tiles, desc: "what leads up to a plan knows no pass that carries it out"}
             - {pkg: tilec/passes/internal/threads, desc: "what leads up to a plan knows no pass that carries it out"}

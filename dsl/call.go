@@ -2,6 +2,8 @@ package dsl
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"tilec/dsl/internal/syntax"
 	"tilec/ir"
@@ -9,18 +11,22 @@ import (
 )
 
 // arities has the built-in functions and how many arguments each takes; min, max,
-// print and assert also take other numbers, and sum only reduces.
+// print and assert also take other numbers, and those of alongAxis need an axis.
 var arities = map[string]int{
 	"where": 3, "clamp": 3, "min": 2, "max": 2, "cdiv": 2, "bitcast": 2, "abs": 1, "sum": 1, "print": 1, "assert": 1,
 	"round": 1, "floor": 1, "ceil": 1, "sqrt": 1, "rsqrt": 1, "exp": 1, "exp2": 1, "log": 1, "log2": 1, "tanh": 1, "erf": 1,
 	"sin": 1, "cos": 1, "pow": 2,
+	"argmax": 1, "argmin": 1, "cumsum": 1, "cummax": 1, "top": 1, "reduce": 3, "scan": 3,
 }
 
 var reductions = map[string]ir.Code{"sum": ir.ReduceSum, "max": ir.ReduceMax, "min": ir.ReduceMin}
 
+// alongAxis lists the functions that are written f[n](x).
+var alongAxis = strings.Fields("sum max min argmax argmin cumsum cummax top reduce scan")
+
 func (t *translator) call(n *syntax.Node) value {
-	if head := n.X; head.Kind == syntax.Index && head.X.Kind == syntax.Ident && reductions[head.X.Text] != "" {
-		return t.reduction(n, reductions[head.X.Text])
+	if head := n.X; head.Kind == syntax.Index && head.X.Kind == syntax.Ident && slices.Contains(alongAxis, head.X.Text) {
+		return t.callAlongAxis(n, head.X.Text)
 	}
 	if head := n.X; head.Kind == syntax.Index && head.X.Kind == syntax.Ident && head.X.Text == "print" {
 		return t.print(n, head.Args)
@@ -40,6 +46,20 @@ func (t *translator) call(n *syntax.Node) value {
 	t.expected(callee, "a function or a type")
 	t.exprs(n.Args)
 	return nil
+}
+
+func (t *translator) callAlongAxis(n *syntax.Node, name string) value {
+	switch name {
+	case "argmax", "argmin":
+		return t.argExtreme(n, name)
+	case "top":
+		return t.top(n)
+	case "cumsum", "cummax":
+		return t.running(n, name)
+	case "reduce", "scan":
+		return t.withCombiner(n, name)
+	}
+	return t.reduction(n, reductions[name])
 }
 
 // takes checks the number of a call's arguments.
@@ -66,7 +86,10 @@ func (t *translator) callBuiltin(n *syntax.Node, name string) value {
 	}
 	args, at := t.exprs(n.Args), n.Tokens
 	switch {
-	case name == "sum" || reductions[name] != "" && len(args) == 1:
+	case name == "top":
+		t.failf(at, "top needs the axis to search and the axis of its results").Helpf("write top[e, r](...)")
+		return nil
+	case slices.Contains(alongAxis, name) && (arities[name] != 2 || len(args) == 1):
 		t.failf(at, "%s needs an axis to reduce over", name).Helpf("write %s[k](...)", name)
 		return nil
 	case reductions[name] != "" && len(args) > 1:

@@ -16,13 +16,14 @@ type block struct {
 
 // computation tells apart operations whose result depends on their operands alone.
 type computation struct {
-	code ir.Code
-	typ  elem.Type
-	bits uint64
-	name string
-	arg  *ir.Arg
-	axis *ir.Axis
-	args [2]*ir.Op // the first two
+	code  ir.Code
+	typ   elem.Type
+	bits  uint64
+	name  string
+	arg   *ir.Arg
+	axis  *ir.Axis
+	joins *ir.Combiner
+	args  [2]*ir.Op // the first two
 }
 
 func newBlock() *block { return &block{Block: &ir.Block{}, computed: map[computation][]*ir.Op{}} }
@@ -31,7 +32,7 @@ func newBlock() *block { return &block{Block: &ir.Block{}, computed: map[computa
 func (t *translator) emit(at syntax.Tokens, op *ir.Op) *ir.Op {
 	changes := op.Code == ir.Get || op.Code == ir.Load && op.Arg.Access != ir.In
 	if op.Type != elem.None && !changes {
-		key := computation{code: op.Code, typ: op.Type, bits: op.Bits, name: op.Name, arg: op.Arg, axis: op.Axis}
+		key := computation{code: op.Code, typ: op.Type, bits: op.Bits, name: op.Name, arg: op.Arg, axis: op.Axis, joins: op.Combiner}
 		copy(key.args[:], op.Args)
 		for _, earlier := range t.block.computed[key] {
 			if slices.Equal(earlier.Args, op.Args) {
@@ -43,6 +44,18 @@ func (t *translator) emit(at syntax.Tokens, op *ir.Op) *ir.Op {
 	op.Span = t.span(at)
 	t.block.Ops = append(t.block.Ops, op)
 	return op
+}
+
+// results emits an operation with a combiner, and returns all its results.
+func (t *translator) results(at syntax.Tokens, op *ir.Op) []operand {
+	op.Type = op.Combiner.Identities[0].Type
+	op = t.emit(at, op)
+	members := []operand{{op, at}}
+	for i, identity := range op.Combiner.Identities[1:] {
+		result := &ir.Op{Code: ir.Result, Type: identity.Type, Axes: op.Axes, Bits: uint64(i + 1), Args: []*ir.Op{op}}
+		members = append(members, operand{t.emit(at, result), at})
+	}
+	return members
 }
 
 // apply emits an elementwise operation. It gives nil if an operand is nil.

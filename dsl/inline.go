@@ -26,12 +26,17 @@ func (t *translator) inline(n *syntax.Node, fn *function) value {
 	if !t.takes(n, len(fn.decl.Params)) {
 		return nil
 	}
-	f := &frame{fn: fn, call: t.span(n.Tokens), caller: t.frame, loops: len(t.loops), result: nothing{}}
+	return t.expand(n.Tokens, fn, args)
+}
+
+// expand translates a function's body for arguments of the right number.
+func (t *translator) expand(at syntax.Tokens, fn *function, args []operand) value {
+	f := &frame{fn: fn, call: t.span(at), caller: t.frame, loops: len(t.loops), result: nothing{}}
 	if t.frame != nil {
 		f.depth = t.frame.depth + 1
 	}
 	if f.depth == maxCallDepth {
-		t.failf(n.Tokens, "calls are nested more than %d deep", maxCallDepth).
+		t.failf(at, "calls are nested more than %d deep", maxCallDepth).
 			Notef("functions are inlined, so a recursion must end at compile time")
 		t.halted = true
 		return nil

@@ -29,7 +29,7 @@ func (t *translator) bound(e *syntax.Expr) *ir.Op {
 }
 
 func (t *translator) declareAxis(name syntax.Name, kind axisKind, ends []*ir.Op) *axis {
-	a := &axis{Axis: &ir.Axis{Name: name.Text, Span: t.span(name.Tokens)}, kind: kind, bounds: axesOf(ends)}
+	a := &axis{Axis: &ir.Axis{Name: name.Text, Span: t.span(name.Tokens)}, kind: kind, bounds: axesOf(ends), start: ends[0]}
 	if t.axes[a.Axis] = a; len(t.axes) > maxAxes {
 		t.failf(name.Tokens, "the kernel has more than %d axes", maxAxes)
 		t.halted = true
@@ -109,7 +109,8 @@ func (t *translator) axisStmt(s *syntax.Axis) {
 	}
 	a := t.declareAxis(s.Range.Name, wholeAxis, ends)
 	t.emit(s.Range.Tokens, &ir.Op{Code: ir.Whole, Axis: a.Axis, Args: ends})
-	if !ok {
+	if !ok || !t.hasLimitedBounds(s.Range, a) {
+		a.Fixed = limit
 		return
 	}
 	var extent *formula.Expr
@@ -117,18 +118,34 @@ func (t *translator) axisStmt(s *syntax.Axis) {
 		extent = formula.Binary(formula.Sub, end, start)
 	}
 	switch constant := extent != nil && extent.Op == formula.Number; {
+	case constant && extent.Value > longestHeld && s.Max == nil:
+		a.length = extent.Value
 	case constant && extent.Value > int64(limit):
+		a.Fixed = limit
 		t.failf(s.Range.Tokens, "%s has %d indices; its tile may have at most %d", a.Name, extent.Value, limit)
 	case constant:
 		a.Fixed = max(1, int(extent.Value))
-	case s.Max == nil:
-		t.failf(s.Range.Tokens, "one tile holds all of %s, but its extent is not known at compile time", a.Name).
-			Helpf("give it a limit: axis %s max 1024", syntax.Text(s.Range.Tokens))
-	default:
+	case s.Max != nil:
 		a.Fixed = limit
 		if extent != nil {
 			within := formula.Binary(formula.Le, extent, formula.Int(limit))
 			t.kernel.Requires = append(t.kernel.Requires, ir.Require{Holds: within, Span: t.span(s.Range.Tokens)})
 		}
 	}
+}
+
+// hasLimitedBounds checks that the range of an axis varies along no axis of any length, since one tile must hold both.
+func (t *translator) hasLimitedBounds(r *syntax.Range, a *axis) bool {
+	for _, bounding := range a.bounds {
+		switch outer := t.axes[bounding]; {
+		case !outer.isOpen():
+		case outer.length > 0 && outer.length <= maxTile:
+			outer.Fixed = int(outer.length)
+		default:
+			t.failf(r.Tokens, "the range of %s varies along %s, which has no max", a.Name, outer.Name).
+				Helpf("give %s a max, or declare %s with for", outer.Name, a.Name)
+			return false
+		}
+	}
+	return true
 }

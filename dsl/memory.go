@@ -23,7 +23,7 @@ func (t *translator) element(n *syntax.Node) *element {
 	switch _, isBuiltin := head.value.(builtin); {
 	case head.value == nil:
 		return nil
-	case isBuiltin && reductions[n.X.Text] != "":
+	case isBuiltin && slices.Contains(alongAxis, n.X.Text):
 		t.failf(n.Tokens, "%s needs a value to reduce", n.X.Text).Helpf("write %s(...)", syntax.Text(n.Tokens))
 		return nil
 	case !ok || arg.IsScalar():

@@ -47,6 +47,8 @@ func (k *Kernel) subjects() map[subject][]string {
 				add(s.For.Range.Name.Text, anyAxis, plainAxes)
 			case s.For != nil:
 				add(s.For.Range.Name.Text, anyAxis)
+			case s.Axis != nil && s.Axis.Max == nil:
+				add(s.Axis.Range.Name.Text, anyAxis, plainAxes)
 			case s.Axis != nil:
 				add(s.Axis.Range.Name.Text, anyAxis)
 			}
@@ -157,7 +159,7 @@ func (r *settingReader) example(k *key) string {
 var subjectWords = map[subject]struct{ one, all string }{
 	anyAxis:         {"an axis of the kernel", "its axes are"},
 	gridAxes:        {"a grid axis", "the grid's axes are"},
-	plainAxes:       {"the axis of a plain for", "those are"},
+	plainAxes:       {"the axis of a plain for, or an axis without max", "those are"},
 	instructionAxes: {"an axis of a matrix instruction", "its own axes are"},
 	inputTensors:    {"an input tensor", "the inputs are"},
 }

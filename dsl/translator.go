@@ -18,6 +18,7 @@ const (
 	maxDepth     = 1000    // of expressions and blocks within each other, after inlining
 	maxSteps     = 100_000 // expressions and statements, after inlining
 	maxAxes      = 256
+	longestHeld  = 1 << 16 // of an axis whose constant extent is its tile: no workgroup has more registers
 	maxTile      = 1 << 20 // a step, or the extent of an axis that one tile holds
 )
 
@@ -37,7 +38,8 @@ type translator struct {
 	axes  map[*ir.Axis]*axis
 	loops []*axis // the open grid and for axes, outermost first
 
-	spelledTypes map[*ir.Arg]string // as the signature writes them
+	combiners    map[combinerKey]*ir.Combiner // the built-in ones that have been used
+	spelledTypes map[*ir.Arg]string           // as the signature writes them
 
 	grid     *diag.Span // where the kernel's grid is, once it has been seen
 	inGrid   bool
@@ -52,7 +54,7 @@ type translator struct {
 func newTranslator(m *module, t *target.Target, r *report) *translator {
 	tr := &translator{report: r, target: t, scope: newScope(m, nil), block: newBlock(), axes: map[*ir.Axis]*axis{}}
 	tr.kernel = &ir.Kernel{Body: tr.block.Block}
-	tr.spelledTypes = map[*ir.Arg]string{}
+	tr.spelledTypes, tr.combiners = map[*ir.Arg]string{}, map[combinerKey]*ir.Combiner{}
 	return tr
 }
 
@@ -131,7 +133,7 @@ func (t *translator) declare(name syntax.Name, v value) {
 
 // yielding lists the built-in names that came after the first release, whose programs may use them
 // for anything: for a size in a shape, and even where it is a type's name.
-var yielding = strings.Fields("i16 u16 u32 sin cos pow")
+var yielding = strings.Fields("i16 u16 u32 sin cos pow argmax argmin cumsum cummax top reduce scan")
 
 func isReservedType(name string) bool { return isTypeName(name) && !slices.Contains(yielding, name) }
 

@@ -47,7 +47,12 @@ type axis struct {
 	*ir.Axis
 	kind   axisKind
 	bounds ir.Axes // along which its range varies
+	start  *ir.Op
+	length int64 // of an open axis, if that is constant
 }
+
+// isOpen reports whether a is an axis of any length.
+func (a *axis) isOpen() bool { return a.kind == wholeAxis && a.Fixed == 0 }
 
 // isSingle reports whether a bounds a grid axis, and so has tiles of one.
 func (a *axis) isSingle() bool { return a.kind == gridAxis && a.Fixed == 1 }

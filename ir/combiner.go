@@ -21,6 +21,14 @@ const (
 	// Which one takes an element is left open, and the combiner must be commutative.
 	Accumulate Code = "accumulate"
 
+	// Scan gives each index of Axis the first tuple of Args, joined with the second at all present indices up
+	// to that one. The first lacks the axis. Once waves share the axis, a third tuple holds each wave's total.
+	Scan Code = "scan"
+	// Top orders the pairs of a value and an index, Args[0] and Args[1], over the present indices of Axis: by falling
+	// value, and then by rising index. It gives the pair whose place is Args[2], and past the last, the identity.
+	// Its combiner picks the first of two pairs. Args[2] counts the indices of a Whole from 0.
+	Top Code = "top"
+
 	Result Code = "result" // result number Bits of Args[0], counting from 0
 )
 

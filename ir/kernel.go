@@ -11,13 +11,15 @@ import (
 // Kernel is one kernel with its compile-time parameters fixed and its functions inlined.
 // Its body is scalar operations followed by one nest of Grid operations.
 type Kernel struct {
-	Name     string
-	Span     diag.Span
-	Params   []Param
-	Sizes    []string // the run-time sizes that shapes use; each is an i32 of at least 0
-	Args     []*Arg   // inputs, then outputs, as declared
-	Requires []Require
-	Body     *Block
+	Name   string
+	Span   diag.Span
+	Params []Param
+	Sizes  []string // the run-time sizes that shapes use; each is an i32 of at least 0
+	Args   []*Arg   // inputs, then outputs, as declared
+	// Temporaries are tensors in the workspace, which no caller sees.
+	Temporaries []*Arg
+	Requires    []Require
+	Body        *Block
 	// Probed is the same kernel with its prints and asserts, if its source has any.
 	Probed *Kernel
 }

@@ -95,7 +95,8 @@ const (
 	Grid Code = "grid"
 	For  Code = "for"
 	// Whole declares Axis over Args[0] .. Args[1], as one tile, for the rest of its
-	// block. Indices from Args[0] + Axis.Fixed on are absent.
+	// block. Indices from Args[0] + Axis.Fixed on are absent. If Fixed is 0 it has no
+	// limit, and bounds no other Whole; the chooser gives it one, or turns it into loops.
 	Whole Code = "axis"
 )
 
@@ -114,7 +115,7 @@ type Op struct {
 	Var  *Var
 	Axis *Axis
 	Body *Block
-	// Combiner is that of a Reduce, a Join or an Accumulate.
+	// Combiner is that of a Reduce, a Join, an Accumulate, a Scan or a Top.
 	Combiner *Combiner
 
 	// The rest is set by the passes.

@@ -212,6 +212,12 @@ func (v *verifier) parts(op *Op, r rule) {
 		v.combiner(op.Combiner)
 		operands *= op.Combiner.Size()
 	}
+	if op.Code == Top {
+		operands++
+	}
+	if op.Code == Scan && v.laidOut && len(op.Args) > operands {
+		operands += op.Combiner.Size()
+	}
 	if op.Code == Gather {
 		operands += len(op.Buffer.Axes)
 	}

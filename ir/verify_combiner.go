@@ -2,6 +2,8 @@ package ir
 
 import (
 	"slices"
+
+	"tilec/ir/elem"
 )
 
 // combiner checks that a combiner's body is a function of two tuples and of nothing else.
@@ -55,7 +57,7 @@ func (v *verifier) reduce(op *Op) {
 	axes := axesOf(op.Args).Without(op.Axis)
 	if v.form != tiled {
 		decl := v.decls[op.Axis]
-		v.holds(decl.Code != Grid, "%s is a grid axis, which cannot be reduced", op.Axis.Name)
+		v.holds(decl.Code != Grid || op.Code != Reduce, "%s is a grid axis, which only a sum, a maximum or a minimum reduces", op.Axis.Name)
 		axes = axes.Union(axesOf(decl.Args))
 		for i := 0; i < len(axes); i++ { // it may have those that bound the axes that it keeps
 			bounds := axesOf(v.decls[axes[i]].Args)
@@ -65,6 +67,34 @@ func (v *verifier) reduce(op *Op) {
 		axes = axes.Union(op.Axes[:1]) // the waves that share the axis have a result each
 	}
 	v.yields(op, v.alike(op.Args[:1], numbers...), axes)
+}
+
+func (v *verifier) scan(op *Op) {
+	size := op.Combiner.Size()
+	v.tuples(op.Combiner, op.Args)
+	v.holds(!axesOf(op.Args[:size]).Has(op.Axis), "what it starts from varies along %s", op.Axis.Name)
+	axes := axesOf(op.Args[:2*size]).Union(Axes{op.Axis})
+	if v.form != tiled {
+		decl := v.decls[op.Axis]
+		v.holds(decl != nil && decl.Code != Grid && (decl.Code == Whole || op.Axis.Fixed > 0 || v.form == planned),
+			"%s is neither whole nor has a step", op.Axis.Name)
+		axes = axes.Union(axesOf(decl.Args))
+	}
+	v.yields(op, op.Args[0].Type, axes)
+}
+
+func (v *verifier) top(op *Op) {
+	v.axes(Axes{op.Axis})
+	v.holds(op.Combiner.Size() == 2, "%s does not join pairs", op.Combiner.Name)
+	v.tuples(op.Combiner, op.Args[:2])
+	v.alike(op.Args[1:], elem.I32)
+	axes := axesOf(op.Args[:2]).Without(op.Axis).Union(op.Args[2].Axes)
+	for _, axis := range op.Args[2].Axes.Union(Axes{op.Axis}) {
+		if decl := v.decls[axis]; decl.Code != Grid {
+			axes = axes.Union(axesOf(decl.Args))
+		}
+	}
+	v.yields(op, op.Args[0].Type, axes)
 }
 
 func (v *verifier) join(op *Op) {

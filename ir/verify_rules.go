@@ -69,6 +69,8 @@ var rules = map[Code]rule{
 	Reduce:     {anyForm, 1, aType | anAxis | aCombiner, 0, (*verifier).reduce},
 	Join:       {untiled, 2, aType | aCombiner, 0, (*verifier).join},
 	Accumulate: {tiled, 2, aType | anAxis | aCombiner, 0, (*verifier).accumulate},
+	Scan:       {anyForm, 2, aType | anAxis | aCombiner, 0, (*verifier).scan},
+	Top:        {source, 1, aType | anAxis | aCombiner, 0, (*verifier).top},
 	Result:     {anyForm, 1, aType, someBits, (*verifier).result},
 	Parameter:  {needs: aType}, // these two stand only in a combiner
 	Yield:      {},
@@ -254,7 +256,7 @@ func (v *verifier) rangeOf(op *Op) {
 	v.decls[axis] = op
 	v.alike(op.Args, elem.I32)
 	v.yields(op, elem.None, nil)
-	v.holds(axis.Fixed > 0 || axis.Fixed == 0 && op.Code != Whole, "%s cannot be fixed at %d", axis.Name, axis.Fixed)
+	v.holds(axis.Fixed > 0 || axis.Fixed == 0 && (op.Code != Whole || v.form == source), "%s cannot be fixed at %d", axis.Name, axis.Fixed)
 	v.holds(v.form == source && axis.Tile == 0 ||
 		v.form == planned && axis.Tile >= max(1, axis.Fixed), "%s cannot have a tile of %d", axis.Name, axis.Tile)
 	for _, bounding := range axesOf(op.Args) {

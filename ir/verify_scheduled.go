@@ -192,7 +192,7 @@ func (v *verifier) layouts(op *Op) {
 			v.fail("only a product reads a buffer in place")
 		default:
 			kept := *arg
-			if op.Code == Accumulate {
+			if op.Code == Accumulate || op.Code == Scan {
 				kept.Axes = arg.Axes.Without(arg.Axes.Without(op.Axes...)...)
 			} else if op.Code == Slice {
 				kept.Axes = op.Axes.Without(op.Axis)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"tilec/dsl"
+	"tilec/internal/host/jit"
 	"tilec/ir"
 	"tilec/ir/target"
 	"tilec/passes"
@@ -33,7 +33,7 @@ func request(t testing.TB, name, targetName, params, sizes string) (*ir.Kernel, 
 		source, err = os.ReadFile(filepath.Join("..", "examples", name+".tile"))
 		require.NoError(t, err)
 	}
-	file, err := dsl.Parse(name+".tile", source)
+	file, err := jit.ParseFile(name+".tile", source, nil)
 	require.NoError(t, err)
 	declared, err := file.Kernel("")
 	require.NoError(t, err)

@@ -3,12 +3,14 @@ package stdlib_test
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"tilec/dsl"
+	"tilec/internal/host/jit"
 	"tilec/stdlib"
 )
 
@@ -29,13 +31,26 @@ var signatures = map[string]string{
 	"convert":      "<TX = f16, TY = f32>(x: TX[N]) -> (y: TY[N])",
 	"transpose":    "<T = f16>(x: T[N, C, D, H, W]) -> (y: T[N, D, H, W, C])",
 	"moe_gemm":     "<T = bf16>(a: T[R, K], rows: i32[G + 1], b: T[G, N, K]) -> (c: T[R, N])",
-	"quantize":     "<TX = bf16, TQ = f8, GK = 128>(x: TX[M, K]) -> (q: TQ[M, K], scale: f32[M, cdiv(K, GK)])",
+	"quantize":     "<TX = bf16, TQ = f8, GK = 128, TS = f32>(x: TX[M, K]) -> (q: TQ[M, K], scale: TS[M, cdiv(K, GK)])",
+
+	"rmsnorm":      "<T = bf16>(x: T[M, H], gain: T[H], eps: f32) -> (y: T[M, H])",
+	"add_rmsnorm":  "<T = bf16>(x: T[M, H], inout residual: T[M, H], gain: T[H], eps: f32) -> (y: T[M, H])",
+	"layernorm":    "<T = bf16>(x: T[M, H], gain: T[H], bias: T[H], eps: f32) -> (y: T[M, H])",
+	"softmax":      "<T = bf16>(x: T[M, N]) -> (y: T[M, N])",
+	"cumsum":       "<T = f32>(x: T[M, N]) -> (y: T[M, N])",
+	"argmax":       "<T = bf16>(x: T[M, N]) -> (index: i32[M])",
+	"topk_softmax": "<T = f32, TOP = 8>(logits: T[S, E]) -> (share: f32[S, TOP], chosen: i32[S, TOP])",
+	"swiglu_quant": "<T = bf16, TQ = f8, GK = 128, TS = f32>(x: T[M, 2, N]) -> (q: TQ[M, N], scale: TS[M, cdiv(N, GK)])",
+	"rope": "<T = bf16, PAIRS = 0, D = 128>" +
+		"(x: T[S, H, D], position: i32[S], cos: f32[P, D / 2], sin: f32[P, D / 2]) -> (y: T[S, H, D])",
+	"kv_append": "<T = bf16, TKV = T, PAGE = 16>" +
+		"(k: T[S, HK, D], v: T[S, HK, D], slot: i32[S], inout k_cache: TKV[P, PAGE, HK, D], inout v_cache: TKV[P, PAGE, HK, D])",
 }
 
 func kernel(t *testing.T, name string) *dsl.Kernel {
 	src, ok := stdlib.Source(name)
 	require.True(t, ok, name)
-	file, err := dsl.Parse(name, src)
+	file, err := jit.ParseFile(name, src, nil)
 	require.NoError(t, err)
 	k, err := file.Kernel("")
 	require.NoError(t, err)
@@ -55,7 +70,7 @@ func TestEveryTypeParameterTakesEveryNumber(t *testing.T) {
 		for _, typ := range []string{"f32", "f16", "bf16", "f8", "bf8", "f4e2m1", "f8e8m0", "i32", "i8", "u8", "i4", "u4"} {
 			all := map[string]string{}
 			for _, param := range k.Params {
-				if param.IsType {
+				if param.IsType && (param.Name != "TS" || !strings.Contains(k.Signature(), "scale: TS")) { // a scale that is computed needs f32's range
 					all[param.Name] = typ
 					_, err := k.Instantiate(map[string]string{param.Name: typ}, nil)
 					assert.NoError(t, err, "%s with %s = %s", name, param.Name, typ)

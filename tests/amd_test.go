@@ -64,9 +64,13 @@ func TestTheStdlibNeverSpills(t *testing.T) {
 				testenv.LLVM(t, target)
 				r, options := rig{T: t}, tilec.BuildOptions{Target: target}
 				if !*everySize {
+					norm, vocabulary := map[string]int{"M": 8192, "H": 5120}, map[string]int{"M": 1024, "N": 128256}
 					options.Sizes = map[string]map[string]int{
 						"convert": {"N": 1 << 24}, "quantize": {"M": 4096, "K": 4096}, "moe_gemm": {"R": 8192, "G": 8, "N": 4096, "K": 4096},
 						"transpose": {"N": 8, "C": 64, "D": 32, "H": 64, "W": 128},
+						"rmsnorm":   norm, "add_rmsnorm": norm, "layernorm": norm, "softmax": vocabulary, "cumsum": vocabulary, "argmax": vocabulary,
+						"swiglu_quant": {"M": 4096, "N": 14336}, "topk_softmax": {"S": 8192, "E": 128},
+						"rope": {"S": 8192, "H": 40, "P": 8192}, "kv_append": {"S": 8192, "HK": 8, "D": 128, "P": 1024},
 					}[kernel]
 					if options.Sizes == nil {
 						options.Sizes = cube

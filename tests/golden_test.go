@@ -25,6 +25,18 @@ func smallest(kernel, target string) (map[string]int, string) {
 		return map[string]int{"N": 4096}, "block=n:256 warps=n:1"
 	case "quantize":
 		return map[string]int{"M": 64, "K": 256}, "block=m:2,g:1 warps=m:1"
+	case "rmsnorm", "add_rmsnorm", "layernorm":
+		return map[string]int{"M": 64, "H": 64}, "block=m:1 warps=m:1"
+	case "softmax", "cumsum", "argmax":
+		return map[string]int{"M": 64, "N": 4096}, "block=m:1,n:64 warps=m:1 prefetch=1 split.n=1"
+	case "topk_softmax":
+		return map[string]int{"S": 64, "E": 64}, "block=s:1 warps=s:1"
+	case "swiglu_quant":
+		return map[string]int{"M": 64, "N": 256}, "block=m:1,g:1 warps=m:1"
+	case "rope":
+		return map[string]int{"S": 64, "H": 2, "P": 64}, "block=s:1,h:1,i:64 warps=i:1"
+	case "kv_append":
+		return map[string]int{"S": 64, "HK": 2, "D": 64, "P": 64}, "block=s:1,h:1,d:64 warps=d:1"
 	case "transpose":
 		return map[string]int{"N": 1, "C": 16, "D": 1, "H": 1, "W": 16}, "block=n:1,c:16,w:16 warps=c:1"
 	}

@@ -200,6 +200,7 @@ func (r rig) drawStdlib() *program {
 		{"gemm_abquant", "M N K", product + ";TSA=" + scales + ";TSB=" + scales + ";GM=" + groups + ";GN=" + groups + ";GK=" + depths},
 		{"gemm_rowcol", "M N K", product},
 		{"gemm_tensor", "M N K", product},
+		{pick(r, "softmax", "cumsum", "argmax"), "M N", "T=" + results},
 		{"gemm_w4", "M N K", "T=f16 bf16;GK=" + depths},
 		{"gemm_requant", "M N K", "ROUND=0 1"},
 		{"cgemm", "M N K", "T=f16 bf16 f32 i8 i4"},

@@ -21,13 +21,18 @@ func (listCommand) Run(c console) error {
 		}
 		c.printf("%s\n", kernel)
 		source, _ := stdlib.Source(name)
+		var comments []string // those just above the kernel
 		for line := range strings.Lines(string(source)) {
-			comment, ok := strings.CutPrefix(line, "// ")
-			if !ok {
+			if strings.HasPrefix(line, "kernel ") {
 				break
 			}
-			c.printf("    %s", comment)
+			if comment, ok := strings.CutPrefix(line, "// "); ok {
+				comments = append(comments, "    "+comment)
+			} else {
+				comments = nil
+			}
 		}
+		c.printf("%s", strings.Join(comments, ""))
 	}
 	return nil
 }

@@ -24,6 +24,8 @@ const selfChecks = `convert --set TX=f32 --set TY=f8 --size N=100003
 convert --set TX=i4 --set TY=bf16 --size N=100002
 transpose --size N=2,C=35,D=3,H=5,W=67
 quantize --size M=70,K=1000
+softmax --size M=2,N=50000
+cumsum --size M=3,N=20001
 gemm --size M=1,N=1,K=1
 gemm --size M=16,N=1024,K=2048
 gemm --size M=333,N=257,K=131

@@ -21,9 +21,12 @@ type repeatCase struct {
 }
 
 var repeatCases = []repeatCase{
+	{"add_rmsnorm", []string{"M=16,H=7168"}, []string{"M=4096,H=7168"}, "M=5,H=200"},
+	{"argmax", []string{"M=1,N=151936"}, []string{"M=256,N=151936"}, "M=5,N=200"},
 	{"cgemm", []string{"M=16,N=4096,K=4096"}, []string{"M=2048,N=2048,K=2048"}, "M=5,N=24,K=64"},
 	{"convert", []string{"N=65536"}, []string{"N=16777216"}, "N=1003"},
 	{"convert --set TX=f8 --set TY=bf16", nil, []string{"N=16777216"}, ""},
+	{"cumsum", []string{"M=1,N=151936"}, []string{"M=4096,N=5120"}, "M=5,N=200"},
 	{"gemm", []string{"M=1,N=4096,K=14336", "M=64,N=8192,K=4096"}, []string{"M=4096,N=4096,K=4096"}, "M=5,N=24,K=64"},
 	{"gemm --set TA=bf16 --set TB=bf16 --set TC=bf16 --layout b=col --grouped", []string{"M=16,N=8192,K=4096"}, []string{"M=2000,N=2056,K=2024"}, ""},
 	{"gemm_abquant --set GN=128", []string{"M=16,N=7168,K=2048", "M=64,N=4096,K=7168"}, []string{"M=4096,N=7168,K=2048"}, "M=5,N=24,K=256"},
@@ -34,8 +37,15 @@ var repeatCases = []repeatCase{
 	{"gemm_rowcol", []string{"M=16,N=8192,K=4096"}, []string{"M=2048,N=4096,K=4096"}, "M=5,N=24,K=64"},
 	{"gemm_tensor", []string{"M=4,N=4096,K=14336"}, []string{"M=2048,N=4096,K=4096"}, "M=5,N=24,K=64"},
 	{"gemm_w4", []string{"M=1,N=4096,K=14336", "M=16,N=8192,K=8192"}, []string{"M=2048,N=4096,K=4096"}, "M=5,N=24,K=256"},
+	{"kv_append --value slot=3,40,17,18", []string{"S=4,HK=8,D=128,P=4"}, []string{"S=4,HK=1024,D=512,P=4"}, "S=4,HK=2,D=8,P=4"},
+	{"layernorm", []string{"M=1,H=65536"}, []string{"M=4096,H=5120"}, "M=5,H=200"},
 	{"moe_gemm", []string{"R=256,G=32,N=2048,K=768", "R=16,G=8,N=4096,K=2048"}, []string{"R=8192,G=32,N=2048,K=768"}, "R=9,G=2,N=24,K=64"},
 	{"quantize", []string{"M=16,K=7168"}, []string{"M=4096,K=7168"}, "M=5,K=256"},
+	{"rmsnorm", []string{"M=16,H=4096"}, []string{"M=4096,H=4096"}, "M=5,H=200"},
+	{"rope", []string{"S=16,H=40,P=64"}, []string{"S=4096,H=40,P=4096"}, "S=5,H=2,P=8"},
+	{"softmax", []string{"M=1,N=151936"}, []string{"M=256,N=151936"}, "M=5,N=200"},
+	{"swiglu_quant", []string{"M=16,N=14336"}, []string{"M=2048,N=14336"}, "M=5,N=256"},
+	{"topk_softmax", []string{"S=16,E=256"}, []string{"S=8192,E=128"}, "S=5,E=20"},
 	{"transpose", []string{"N=1,C=3,D=7,H=223,W=225"}, []string{"N=2,C=64,D=32,H=64,W=128"}, "N=2,C=3,D=2,H=3,W=5"},
 }
 

@@ -114,6 +114,9 @@ func (m *machine) propagate(op *ir.Op, args []*tile, out *tile) []float64 {
 		return nil
 	}
 	reach, roundings := reachOf(op.Code, x.typ, out.typ), m.roundings(op)
+	if (op.Code == ir.Eq || op.Code == ir.Ne) && op.Args[0] == op.Args[1] { // it only asks for a NaN
+		reach = func(_, ex, _, _ float64) float64 { return float64(truth(!isFinite(ex))) }
+	}
 	xs, ys, results := x.floats(), y.floats(), out.floats()
 	bound := make([]float64, len(results))
 	for i, result := range results {

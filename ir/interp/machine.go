@@ -78,6 +78,9 @@ func (m *machine) execute(op *ir.Op) (err error) {
 		if err != nil {
 			return err
 		}
+		if err := checkHeld(op, float64(r.end-r.first)); err != nil {
+			return err
+		}
 		return m.open(op, r, r.first, r.end)
 	case ir.Declare:
 		if err := cmp.Or(checkHeld(op, m.elements(op.Var.Axes)), m.supply(op)); err != nil {
@@ -138,6 +141,10 @@ func (m *machine) evaluate(op *ir.Op) *tile {
 		return m.reduce(op)
 	case ir.Reduce:
 		return m.reduceTuples(op)
+	case ir.Scan:
+		return m.scan(op)
+	case ir.Top:
+		return m.top(op)
 	case ir.Join:
 		return m.join(op)
 	case ir.Result:
@@ -191,7 +198,7 @@ func (m *machine) rangeOf(op *ir.Op) (axisRange, error) {
 		present = spread(m.windows, mask.bits, mask.axes, r.axes)
 	}
 	for i := range r.from {
-		if op.Code == ir.Whole {
+		if op.Code == ir.Whole && op.Axis.Fixed > 0 {
 			r.to[i] = min(r.to[i], r.from[i]+int64(op.Axis.Fixed))
 		}
 		if present != nil && present[i] == 0 {

@@ -39,9 +39,12 @@ func (w windows) elements(axes ir.Axes) float64 {
 // that the kernel writes cannot wait, since a store may come in between. Indices are held
 // so that every deferred value follows from held ones alone.
 func (m *machine) defers(op *ir.Op) bool {
-	mustRunNow := op.Code == ir.Index || op.Code == ir.Load && op.Arg.Access != ir.In
+	mustRunNow := op.Code == ir.Index || isUncut(op) || op.Code == ir.Load && op.Arg.Access != ir.In
 	return !mustRunNow && m.elements(op.Axes) > largestAtOnce
 }
+
+// isUncut reports whether an operation is always computed at once, since its results depend on their neighbours.
+func isUncut(op *ir.Op) bool { return op.Code == ir.Scan || op.Code == ir.Top }
 
 func checkHeld(op *ir.Op, elements float64) error {
 	if elements <= largestHeld {
@@ -84,6 +87,12 @@ func (m *machine) supply(op *ir.Op) (err error) {
 
 // compute returns op's value over this machine's windows.
 func (m *machine) compute(op *ir.Op) (*tile, error) {
+	if isUncut(op) {
+		if err := checkHeld(op, max(m.elements(op.Axes), m.elements(axesOf(op.Args[:op.Combiner.Size()])))); err != nil {
+			return nil, err
+		}
+		return m.computeAtOnce(op)
+	}
 	if axis, _ := m.chooseCut(op); axis == nil {
 		return m.computeAtOnce(op)
 	}

@@ -17,6 +17,7 @@ type plan struct {
 	position    map[*ir.Axis]int // in order of declaration
 	extents     map[*ir.Axis]int // or a guess, where they depend on data
 	tiles       map[*ir.Axis]int
+	isFree      map[*ir.Axis]bool // the plan chooses its tile
 	needed      map[*ir.Op]bool   // the values to compute; a product inside a sum is not among them
 	terms       map[*ir.Op][]term // of each sum that is computed as matrix products
 	accumulated map[*ir.Op]*ir.Op // for each `v += sum` of a plain loop, the sum
@@ -24,7 +25,7 @@ type plan struct {
 
 func newPlan(j *job) *plan {
 	p := &plan{
-		position: map[*ir.Axis]int{}, extents: map[*ir.Axis]int{}, tiles: map[*ir.Axis]int{},
+		position: map[*ir.Axis]int{}, extents: map[*ir.Axis]int{}, tiles: map[*ir.Axis]int{}, isFree: map[*ir.Axis]bool{},
 		needed: map[*ir.Op]bool{}, terms: map[*ir.Op][]term{}, accumulated: map[*ir.Op]*ir.Op{},
 	}
 	j.plan = p
@@ -55,8 +56,11 @@ func (p *plan) declare(op *ir.Op, m *machine) {
 		extent = int(max(1, to.typ.Int(to.bits[0])-from.typ.Int(from.bits[0])))
 	}
 	p.position[axis], p.extents[axis], p.tiles[axis] = len(p.position), extent, axis.Fixed
-	if axis.Fixed == 0 {
+	p.isFree[axis] = axis.Fixed == 0 && op.Code != ir.Whole
+	if p.isFree[axis] {
 		p.tiles[axis] = min(extent, longestTile)
+	} else if axis.Fixed == 0 {
+		p.tiles[axis] = extent
 	}
 	// Rows that start at different indices each drag in the indices of the others.
 	for _, row := range op.Args[0].Axes {
@@ -82,7 +86,7 @@ func (m *machine) atLaunch(op *ir.Op) *tile {
 }
 
 func (p *plan) limit(axis *ir.Axis, tile int) {
-	if axis.Fixed == 0 {
+	if p.isFree[axis] {
 		p.tiles[axis] = min(p.tiles[axis], tile)
 	}
 }
@@ -175,7 +179,7 @@ func (p *plan) fit(op *ir.Op) {
 		p.shrink(op.Var.Axes)
 	case op.Code == ir.For || op.Code == ir.Whole:
 		p.shrink(op.Args[0].Axes.Union(op.Args[1].Axes).Union(ir.Axes{op.Axis}))
-	case p.needed[op] && op.Code.IsReduction() && p.terms[op] == nil:
+	case p.needed[op] && (op.Code.IsReduction() || op.Code == ir.Top) && p.terms[op] == nil:
 		p.shrink(op.Axes.Union(ir.Axes{op.Axis}))
 	case p.needed[op] || slices.Contains([]ir.Code{ir.Store, ir.Atomic, ir.Print, ir.Assert}, op.Code):
 		p.shrink(op.Axes)
@@ -211,7 +215,7 @@ func (p *plan) divide(grid ir.Axes, enough float64) {
 func (p *plan) halveLongest(axes ir.Axes, shortest int) bool {
 	var longest *ir.Axis
 	for _, axis := range p.ordered(axes) {
-		if axis.Fixed == 0 && p.tiles[axis] > max(shortest, p.tiles[longest]) {
+		if p.isFree[axis] && p.tiles[axis] > max(shortest, p.tiles[longest]) {
 			longest = axis
 		}
 	}

@@ -107,7 +107,7 @@ type For struct {
 	Body  *Block `parser:"@@"`
 }
 
-// Axis declares an axis that one tile holds whole.
+// Axis declares an axis whose indices are all at hand together.
 type Axis struct {
 	Range *Range `parser:"@@"`
 	Max   *Expr  `parser:"('max' @@)?"`

@@ -55,6 +55,9 @@ func ParseFile(name string, text []byte, read func(name string) ([]byte, error))
 		if text, ok := stdlib.Library(path); ok {
 			return dsl.Source{Name: "stdlib/lib/" + path + ".tile", Text: text}, nil
 		}
+		if text, ok := stdlib.Source(path); ok {
+			return dsl.Source{Name: "stdlib/" + path + ".tile", Text: text}, nil
+		}
 		if filepath.Ext(path) != ".tile" {
 			return dsl.Source{}, fmt.Errorf("the stdlib has no library %q, and a file's name ends in .tile", path)
 		}

@@ -103,6 +103,9 @@ func leavesProductsOpen(s ir.Schedule) bool {
 
 func (p *planner) plan(source *ir.Kernel) error {
 	k := edit.Kernel(source)
+	if err := p.settleRows(k); err != nil {
+		return err
+	}
 	normalize.Kernel(k)
 	if err := p.checkRequest(k); err != nil {
 		return err

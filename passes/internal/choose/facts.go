@@ -14,6 +14,7 @@ import (
 
 // readLaunches copies what is known, with the addresses and strides that go without saying.
 func (p *planner) readLaunches(k *ir.Kernel) {
+	p.launches = nil
 	for _, given := range p.request.Launches {
 		values := map[string]int64{abi.Workspace: 0}
 		maps.Copy(values, given)

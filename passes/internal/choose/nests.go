@@ -77,7 +77,7 @@ func isSummedWith(k *ir.Kernel, whole *ir.Axis, other *ir.Op) bool {
 	cmp.Or(other.Body, k.Body).Walk(func(op *ir.Op) {
 		inside[op] = true
 		var chain []*ir.Op
-		for link := op; link.Code.IsReduction() && link.Code == op.Code; link = link.Args[0] {
+		for link := op; link.Code.IsReduction() && link.Code == op.Code && link.Combiner == nil; link = link.Args[0] {
 			chain = append(chain, link)
 		}
 		if slices.ContainsFunc(chain, func(link *ir.Op) bool { return link.Axis == other.Axis }) {

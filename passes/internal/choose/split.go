@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strconv"
 
-	"tilec/internal/abi"
 	"tilec/internal/formula"
 	"tilec/ir"
 	"tilec/ir/elem"
@@ -24,6 +23,8 @@ func (s *stepper) whyNotSplit(axes ir.Axes) string {
 	switch {
 	case at < 0:
 		return "its loop lies inside another"
+	case edit.CarriesScan(loop):
+		return "its loop carries a scan from tile to tile"
 	case !s.IsStatic() || s.planner.request.DeviceTable:
 		return "the host cannot size its workspace, since the grid is known only on the device"
 	case len(s.claimed) == 0 && s.onlyStores(loop):
@@ -49,7 +50,7 @@ func (s *stepper) whyNotSplit(axes ir.Axes) string {
 func (s *stepper) onlyStores(loop *ir.Op) bool {
 	inside := accessesIn(loop.Body)
 	return len(accumulations(loop)) == 0 && !slices.ContainsFunc(s.accesses(), func(access *ir.Op) bool {
-		return access.Arg.Access != ir.In && !slices.Contains(inside, access)
+		return access.Arg.Access != ir.In && (!slices.Contains(inside, access) || access.Code == ir.Store && !access.Axes.Has(loop.Axis))
 	})
 }
 
@@ -135,9 +136,6 @@ func indices(b *edit.Builder, axes ir.Axes) (list []*ir.Op) {
 
 // addWorkspace adds a packed tensor for a variable's shares to the workspace.
 func (p *planner) addWorkspace(v *ir.Var, ways int, s *stepper) *ir.Arg {
-	if p.result.Workspace == nil {
-		p.result.Workspace = formula.Int(0)
-	}
 	arg := &ir.Arg{Name: v.Name + ".parts", Span: s.step.Kernel.Span, Type: v.Type, Access: ir.Out, Shape: []*formula.Expr{formula.Int(ways)}}
 	if len(p.result.Steps) > 1 { // an earlier loop may have carried the same variable
 		arg.Name += strconv.Itoa(len(p.result.Steps))
@@ -146,21 +144,12 @@ func (p *planner) addWorkspace(v *ir.Var, ways int, s *stepper) *ir.Arg {
 	for _, axis := range axes {
 		arg.Shape = append(arg.Shape, edit.Formula(s.Decl(axis).Args[1]))
 	}
+	p.placeInWorkspace(arg)
 	last := len(arg.Shape) - 1
-	arg.Storage = &ir.Storage{
-		Address: formula.Binary(formula.Add, formula.Name(abi.Workspace), p.result.Workspace),
-		Strides: make([]*formula.Expr, len(arg.Shape)), Inner: last, Align: 1,
-	}
-	size := formula.Int(1)
-	for dim, extent := range slices.Backward(arg.Shape) {
-		arg.Storage.Strides[dim], size = size, formula.Binary(formula.Mul, size, binary(formula.Max, extent, 0))
-	}
 	wide, isTiled := widestAccess*8/v.Type.Bits(), edit.IsTiled(axes[len(axes)-1])
 	if multiple := multipleOf(arg.Shape[last], wide); isTiled && p.holds(multiple) {
 		p.guard(multiple, arg.Span, "%s is a multiple of %d", arg.Shape[last], wide)
 		arg.Storage.Align = wide
 	}
-	bytes := binary(formula.Mul, binary(formula.CeilDiv, binary(formula.Mul, size, v.Type.Bits()), 8*256), 256)
-	p.result.Workspace = formula.Binary(formula.Add, p.result.Workspace, bytes)
 	return arg
 }

@@ -48,6 +48,7 @@ func (p *planner) describeTensors(k *ir.Kernel) error {
 		}
 		p.findAlignment(k, arg)
 	}
+	p.placeTemporaries(k)
 	return nil
 }
 
@@ -111,7 +112,11 @@ func (p *planner) findInner(arg *ir.Arg) error {
 // isAligned says that a tensor's address, rows and strides are multiples of some bytes.
 func isAligned(arg *ir.Arg, bytes int) *formula.Expr {
 	s, elements := arg.Storage, bytes*8/arg.Type.Bits()
-	return both(both(multipleOf(s.Address, bytes), multipleOf(arg.Shape[s.Inner], elements)), stridesAligned(arg, elements))
+	rows := multipleOf(arg.Shape[s.Inner], elements)
+	if isTemporary(arg) {
+		return rows
+	}
+	return both(both(multipleOf(s.Address, bytes), rows), stridesAligned(arg, elements))
 }
 
 func stridesAligned(arg *ir.Arg, elements int) *formula.Expr {

@@ -310,8 +310,8 @@ func (s *workloadBuilder) count(op *ir.Op) {
 	if op.Code == ir.Declare {
 		w.shapes[at].variables++
 	}
-	if op.Code.IsReduction() {
-		deferred := s.Decl(op.Axis).Code == ir.For && op.Axis.Fixed == 0
+	if op.Code.IsReduction() || op.Code == ir.Scan {
+		deferred := s.Decl(op.Axis).Code == ir.For && op.Axis.Fixed == 0 && op.Code != ir.Scan && op.CombinedBy().Commutative
 		w.reductions = append(w.reductions, streamReduction{at, s.place(op.Axis), deferred})
 	}
 }
@@ -327,6 +327,10 @@ func instructionsOf(op *ir.Op) int {
 	switch op.Code {
 	case ir.Sqrt, ir.Rsqrt, ir.Exp, ir.Exp2, ir.Log, ir.Log2, ir.Tanh, ir.Erf:
 		return functionInstructions
+	case ir.Reduce:
+		return instructionsIn(op.Combiner)
+	case ir.Scan: // up and down
+		return 2 * instructionsIn(op.Combiner)
 	case ir.Sin, ir.Cos, ir.Pow:
 		return seriesInstructions
 	case ir.Div, ir.Rem, ir.CeilDiv:
@@ -341,6 +345,13 @@ func instructionsOf(op *ir.Op) int {
 		return 1
 	}
 	return 0
+}
+
+func instructionsIn(c *ir.Combiner) (count int) {
+	for _, op := range c.Body.Ops {
+		count += instructionsOf(op)
+	}
+	return count
 }
 
 // run lists the axes along which an access walks through memory, the fastest first, if its tensor is dense.

@@ -172,6 +172,12 @@ func (b *Builder) Loop(from, to, step *ir.Op, flags ir.Flags, body func(counter 
 	loop.Body = b.Inside(func() { body(loop) })
 }
 
+// For appends a loop over the tiles of an axis.
+func (b *Builder) For(axis *ir.Axis, start, end *ir.Op, body func()) {
+	loop := b.Add(&ir.Op{Code: ir.For, Axis: axis, Args: []*ir.Op{start, end}})
+	loop.Body = b.Inside(body)
+}
+
 // If appends a conditional.
 func (b *Builder) If(condition *ir.Op, body func()) {
 	if Is(condition, 1) {

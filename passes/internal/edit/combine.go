@@ -51,6 +51,27 @@ func (b *Builder) Join(c *ir.Combiner, left, right []*ir.Op) []*ir.Op {
 	})
 }
 
+// JoinInto appends the update that joins a tuple into some variables, in the form that Updates finds.
+func (b *Builder) JoinInto(c *ir.Combiner, vars []*ir.Var, tuple []*ir.Op) {
+	old := b.GetEach(vars)
+	if c.Operation() != "" {
+		b.SetEach(vars, b.Join(c, old, tuple))
+		return
+	}
+	args := append(old, tuple...)
+	b.SetEach(vars, b.Results(&ir.Op{Code: ir.Join, Type: old[0].Type, Axes: AxesOf(args...), Combiner: c, Args: args}))
+}
+
+// DeclareEach appends a variable with some axes for each member of a tuple.
+func (b *Builder) DeclareEach(name string, axes ir.Axes, tuple []*ir.Op) (vars []*ir.Var) {
+	for _, member := range tuple {
+		v := &ir.Var{Name: name, Type: member.Type, Axes: axes}
+		b.Add(&ir.Op{Code: ir.Declare, Var: v, Args: []*ir.Op{member}})
+		vars = append(vars, v)
+	}
+	return vars
+}
+
 // SelectEach appends a choice between two tuples.
 func (b *Builder) SelectEach(condition *ir.Op, x, y []*ir.Op) (tuple []*ir.Op) {
 	for i := range x {
@@ -113,4 +134,10 @@ func Updates(loop *ir.Op) (updates []Update) {
 		updates = append(updates, u)
 	}
 	return updates
+}
+
+// CarriesScan reports whether a plain loop hands a running result from each tile to the next. Its
+// variables must then be whole after every tile, so the loop's tiles can only run in order.
+func CarriesScan(loop *ir.Op) bool {
+	return slices.ContainsFunc(Find(loop.Body, ir.Scan), func(scan *ir.Op) bool { return scan.Axis == loop.Axis })
 }

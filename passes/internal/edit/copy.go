@@ -75,9 +75,12 @@ func Kernel(k *ir.Kernel) *ir.Kernel {
 		return out
 	}
 	out := *k
-	out.Args, out.Body = nil, Copies{}.Block(k.Body)
+	out.Args, out.Temporaries, out.Body = nil, nil, Copies{}.Block(k.Body)
 	for _, arg := range k.Args {
 		out.Args = append(out.Args, CopyOf(args, arg))
+	}
+	for _, arg := range k.Temporaries {
+		out.Temporaries = append(out.Temporaries, CopyOf(args, arg))
 	}
 	out.Body.Walk(func(op *ir.Op) {
 		op.Axes, op.Axis, op.Arg, op.Var = copyAxes(op.Axes), CopyOf(axes, op.Axis), CopyOf(args, op.Arg), CopyOf(vars, op.Var)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tilec/dsl"
+	"tilec/internal/host/jit"
 	"tilec/ir/target"
 	"tilec/passes"
 	"tilec/passes/internal/protocol"
@@ -26,7 +27,7 @@ func compile(t testing.TB, name, settings string) (*passes.Program, error) {
 		source, err = os.ReadFile(filepath.Join("..", "..", "..", name))
 		require.NoError(t, err)
 	}
-	file, err := dsl.Parse(name, source)
+	file, err := jit.ParseFile(name, source, nil)
 	require.NoError(t, err)
 	declared, err := file.Kernel(kernel)
 	require.NoError(t, err)

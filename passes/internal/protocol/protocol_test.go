@@ -284,6 +284,7 @@ func TestEachRuleFailsOnABrokenKernel(t *testing.T) {
 // Compiling runs the verifier. The planner may refuse a schedule, but not most of them.
 func TestShippedKernelsKeepTheProtocol(t *testing.T) {
 	t.Parallel()
+	const leastBuilt = 10 // most of those with products
 	kernels := stdlib.Names()
 	examples, err := filepath.Glob("../../../examples/*.tile")
 	require.NoError(t, err)
@@ -303,6 +304,6 @@ func TestShippedKernelsKeepTheProtocol(t *testing.T) {
 				t.Errorf("%s with %q: %v", kernel, settings, err)
 			}
 		}
-		assert.Greater(t, built, len(kernels)/2, settings)
+		assert.GreaterOrEqual(t, built, leastBuilt, settings)
 	}
 }

@@ -181,6 +181,8 @@ func (d *distributor) value(op *ir.Op) *tile {
 		return d.dot(op)
 	case ir.Accumulate:
 		return d.accumulate(op)
+	case ir.Scan:
+		return d.scan(op)
 	case ir.Result:
 		return d.results[op.Args[0]][op.Bits]
 	}

@@ -39,10 +39,7 @@ func (d *distributor) rows(operands []*ir.Op, from, result frame) [][]tuple {
 	}
 	rows := make([][]tuple, result.size())
 	for element := range from.size() {
-		row := 0
-		for _, part := range from.layout {
-			row += result.step(part.Axis, from.offset(element, part.Axis))
-		}
+		row := from.rowOf(element, result)
 		values := make(tuple, len(members))
 		for i, member := range members {
 			values[i] = member[element]
@@ -96,17 +93,33 @@ func (d *distributor) reduce(op *ir.Op) *tile {
 // acrossLanes joins the tuples of the lanes that a digit tells apart. All of them get the same bits.
 func (d *distributor) acrossLanes(c *ir.Combiner, own tuple, digit ir.Digit) tuple {
 	for lane := digit.Place; lane < min(digit.Place*digit.Size, d.Target.WaveSize); lane *= 2 {
-		left, right := slices.Clone(own), make(tuple, len(own))
-		for i, value := range own {
-			right[i] = d.Emit(simt.Shuffle, value.Type, int64(lane), value, d.thread)
-			if !c.Commutative {
-				lower := d.With(ir.Eq, d.With(ir.And, d.thread, lane), 0)
-				left[i], right[i] = d.Select(lower, value, right[i]), d.Select(lower, right[i], value)
-			}
-		}
-		own = d.join(c, left, right)
+		own = d.joinLanes(c, own, d.shuffled(own, lane), lane)
 	}
 	return own
+}
+
+// shuffled returns the tuple of the lane whose number differs in one bit.
+func (d *distributor) shuffled(own tuple, bit int) (other tuple) {
+	for _, value := range own {
+		other = append(other, d.Emit(simt.Shuffle, value.Type, int64(bit), value, d.thread))
+	}
+	return other
+}
+
+// joinLanes joins a tuple with that of the lane whose number differs in one bit, the lower lane's first.
+func (d *distributor) joinLanes(c *ir.Combiner, own, other tuple, bit int) tuple {
+	if c.Commutative {
+		return d.join(c, own, other)
+	}
+	isLower := d.With(ir.Eq, d.With(ir.And, d.thread, bit), 0)
+	return d.join(c, d.selectTuple(isLower, own, other), d.selectTuple(isLower, other, own))
+}
+
+func (d *distributor) selectTuple(condition *simt.Value, x, y tuple) (selected tuple) {
+	for i := range x {
+		selected = append(selected, d.Select(condition, x[i], y[i]))
+	}
+	return selected
 }
 
 // accumulate joins each thread's elements into its own partial results. A sum takes in products by fused multiply-adds.

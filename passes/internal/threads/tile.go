@@ -52,6 +52,14 @@ func (f frame) step(axis *ir.Axis, offset int) int {
 	return at * f.stride(i)
 }
 
+// rowOf returns an element's number in a frame with fewer axes.
+func (f frame) rowOf(element int, rows frame) (row int) {
+	for _, part := range f.layout {
+		row += rows.step(part.Axis, f.offset(element, part.Axis))
+	}
+	return row
+}
+
 // runs cuts the frame into lists of width neighbours along an axis.
 func (f frame) runs(axis *ir.Axis, width int) (runs [][]int) {
 	stride, count := 1, 1

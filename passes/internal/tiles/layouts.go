@@ -32,6 +32,8 @@ type layouter struct {
 	versions map[*ir.Op][]*ir.Op      // each original's copies, one for each layout
 	placed   map[*ir.Op]*edit.Builder // what stands in each original's place
 
+	scanned     ir.Axes
+	totals      map[*ir.Op]*ir.Op // for a Scan, the reduction of the same elements, if there is one
 	accumulates []*ir.Op
 	partials    map[*ir.Axis]partialLayouts // by an Accumulate's axis
 	producing   bool                        // the statements that are being laid out are the producer's
@@ -45,13 +47,14 @@ type anchor struct {
 
 // Layouts decides which thread holds each element of each tile.
 func Layouts(u *Unit) error {
-	l := &layouter{Unit: u, versions: map[*ir.Op][]*ir.Op{}, placed: map[*ir.Op]*edit.Builder{}}
+	l := &layouter{Unit: u, versions: map[*ir.Op][]*ir.Op{}, placed: map[*ir.Op]*edit.Builder{}, totals: map[*ir.Op]*ir.Op{}}
 	l.accesses = append(edit.Find(u.Code.Body, ir.Write, ir.WriteAdd), edit.Find(u.Code.Body, ir.Read)...)
 	l.accumulates, l.partials = edit.Find(u.Code.Body, ir.Accumulate), map[*ir.Axis]partialLayouts{}
 	for _, dot := range edit.Find(u.Code.Body, ir.Dot) {
 		l.anchors = append(l.anchors, anchor{layout: resultLayout(dot.Product)})
 	}
 	l.anchorSharedOperands()
+	l.findScans(u.Code.Body)
 	var sets []ir.Axes
 	u.Code.Body.Walk(func(op *ir.Op) {
 		switch {
@@ -59,7 +62,7 @@ func Layouts(u *Unit) error {
 			sets = append(sets, op.Axes.Union(ir.Axes{op.Axis}))
 		case op.Code == ir.Declare:
 			sets = append(sets, op.Var.Axes)
-		case op.Code == ir.Write || op.Code == ir.WriteAdd:
+		case op.Code == ir.Write || op.Code == ir.WriteAdd || op.Code == ir.Scan:
 			sets = append(sets, op.Axes)
 		}
 	})
@@ -129,7 +132,11 @@ func (l *layouter) anchorFor(axes ir.Axes) anchor {
 		order = slices.Clone(axes)
 		slices.Reverse(order)
 	}
-	l.anchors = append(l.anchors, anchor{blocked(order, width, least, nil, l.Step.Threads), order[0]})
+	layout := blocked(order, width, least, nil, l.Step.Threads)
+	for _, axis := range l.scanned {
+		layout = l.inOrder(layout, axis)
+	}
+	l.anchors = append(l.anchors, anchor{layout, order[0]})
 	return l.anchors[len(l.anchors)-1]
 }
 
@@ -231,6 +238,8 @@ func (l *layouter) own(op *ir.Op, wanted ir.Layout) ir.Layout {
 		return l.own(op.Args[0], wanted)
 	case op.Code == ir.Dot || op.Code == ir.Combine:
 		return resultLayout(op.Product).Projection(op.Axes)
+	case op.Code == ir.Scan:
+		return l.inOrder(l.home(op.Axes), op.Axis)
 	case op.Code.IsReduction():
 		return l.anchorFor(op.Axes.Union(ir.Axes{op.Axis})).layout.Projection(op.Axes)
 	case op.Code == ir.Read && l.mayTranspose(op):
@@ -273,6 +282,8 @@ func (l *layouter) compute(op *ir.Op, layout ir.Layout) *ir.Op {
 		operands = l.accumulateOperands(op)
 	case op.Code.IsReduction():
 		return l.reduction(op, version)
+	case op.Code == ir.Scan:
+		return l.scan(op, version)
 	case op.Code == ir.Slice:
 		whole := op.Args[0].Axes.Without(op.Axes...)[0]
 		parts := ir.Digit{Size: whole.Tile / op.Axis.Tile, Weight: op.Axis.Tile}

@@ -8,13 +8,15 @@ import (
 	"tilec/passes/internal/edit"
 )
 
-// combine emits a reduction, a Join, or a further result of one.
+// combine emits a reduction, a Join, a Scan, or a further result of one.
 func (t *tiler) combine(op *ir.Op, args []*ir.Op) *ir.Op {
 	switch c := op.CombinedBy(); op.Code {
 	case ir.Result:
 		return t.tuples[op.Args[0]][op.Bits]
 	case ir.Join:
 		t.tuples[op] = t.Join(c, args[:c.Size()], args[c.Size():])
+	case ir.Scan:
+		t.tuples[op] = t.scan(c, op.Axis, args[:c.Size()], args[c.Size():])
 	default:
 		t.tuples[op] = t.reduce(c, op.Axis, op.Axes, args)
 	}
@@ -52,6 +54,16 @@ func (t *tiler) reduce(c *ir.Combiner, axis *ir.Axis, kept ir.Axes, tuple []*ir.
 		tuple = t.Join(c, tuple, identities)
 	}
 	return tuple
+}
+
+// scan joins the present elements along an axis, one after another, into what came before them.
+func (t *tiler) scan(c *ir.Combiner, axis *ir.Axis, before, tuple []*ir.Op) []*ir.Op {
+	tuple = t.SelectEach(t.present(axis), tuple, t.Identities(c))
+	if axis.Tile == 1 {
+		return t.Join(c, before, tuple)
+	}
+	args := slices.Concat(before, tuple)
+	return t.Results(&ir.Op{Code: ir.Scan, Type: args[0].Type, Axes: edit.AxesOf(args...).Union(ir.Axes{axis}), Axis: axis, Combiner: c, Args: args})
 }
 
 func hasFloats(c *ir.Combiner) bool {

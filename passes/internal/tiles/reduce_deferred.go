@@ -34,7 +34,7 @@ type deferral struct {
 // deferReductions declares the partial results of a loop's updates. It returns what joins them after the loop.
 func (t *tiler) deferReductions(loop *ir.Op) (finish func()) {
 	var deferrals []*deferral
-	if loop.Axis.Fixed == 0 {
+	if loop.Axis.Fixed == 0 && !edit.CarriesScan(loop) {
 		for _, update := range edit.Updates(loop) {
 			if d := t.newDeferral(loop, update); d != nil {
 				deferrals = append(deferrals, d)

@@ -15,10 +15,10 @@ const mostPartials = 32
 func (l *layouter) reduction(op, version *ir.Op) *ir.Op {
 	b, axes := l.at(op), op.Axes.Union(ir.Axes{op.Axis})
 	layout := l.home(axes)
-	inWave, waves := l.splitAtWave(layout.Along(op.Axis))
-	if !op.CombinedBy().Commutative { // each wave takes consecutive indices, so that their results can be joined in order
-		layout[len(layout)-1].Digits = counted(slices.Concat(inWave, waves)).Canonical()
+	if !op.CombinedBy().Commutative || l.scanned.Has(op.Axis) {
+		layout = l.inOrder(layout, op.Axis)
 	}
+	_, waves := l.splitAtWave(layout.Along(op.Axis))
 	for i, arg := range op.Args {
 		value := l.in(arg, layout)
 		if !value.Axes.Covers(axes) {
@@ -31,6 +31,16 @@ func (l *layouter) reduction(op, version *ir.Op) *ir.Op {
 		return version
 	}
 	return l.acrossWaves(b, op.CombinedBy(), version, counted(waves))
+}
+
+// inOrder gives each wave consecutive indices of an axis, so that their results can be joined in order.
+func (l *layouter) inOrder(layout ir.Layout, axis *ir.Axis) ir.Layout {
+	layout = slices.Clone(layout)
+	if at := slices.Index(layout.Axes(), axis); at >= 0 {
+		inWave, waves := l.splitAtWave(layout[at].Digits)
+		layout[at].Digits = counted(slices.Concat(inWave, waves)).Canonical()
+	}
+	return layout
 }
 
 // splitAtWave parts the digits that registers and lanes count from those that tell waves apart.

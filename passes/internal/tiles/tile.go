@@ -127,7 +127,7 @@ func tiled(axes ir.Axes) ir.Axes {
 
 func (t *tiler) op(op *ir.Op) *ir.Op {
 	args := t.args(op)
-	if op.Code.IsReduction() || op.Code == ir.Join || op.Code == ir.Result {
+	if op.Code.IsReduction() || op.Code == ir.Join || op.Code == ir.Scan || op.Code == ir.Result {
 		return t.combine(op, args)
 	}
 	switch op.Code {

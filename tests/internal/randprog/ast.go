@@ -106,6 +106,7 @@ type axis struct {
 	start, end *expr // start is nil for 0
 	tile       int   // the step, the max or the constant extent; 0 if the schedule chooses
 	hasMax     bool
+	isOpen     bool  // it has any length, and its max is not printed
 	extent     *expr // of the tensors that it indexes
 	length     int   // about how many indices it has, in all rows together
 	distant    bool  // its bounds are near the ends of i32
@@ -175,6 +176,7 @@ const (
 	cast
 	bitcast
 	reduction
+	ordered // a function that sees a row in order, such as a scan
 )
 
 type expr struct {
@@ -183,6 +185,7 @@ type expr struct {
 	typ      typ    // the type, or one to which it widens by itself
 	args     []*expr
 	over     axes // the axis of an index, or those of a reduction
+	along    axes // the axis along which an ordered function gives its results, if any
 	argument *argument
 	value    *value
 	outlined bool // it is printed as a call of a fn
@@ -204,6 +207,9 @@ func (e *expr) axes() (result axes) {
 	}
 	for _, a := range slices.Backward(e.over) {
 		result = result.without(a).with(a.bounds()...)
+	}
+	for _, a := range e.along {
+		result = result.with(a).with(a.bounds()...)
 	}
 	return result
 }

@@ -124,7 +124,7 @@ func (g *generator) extent(a *axis, longest int) (*expr, int) {
 		length = g.upTo(longest, 16, 32, 48, 64, 64, 96, 128, 128, 192, 256, 384, 512)
 	}
 	switch {
-	case a.kind == wholeAxis && !g.oneIn(3):
+	case a.kind == wholeAxis && !g.oneIn(3) && !g.opensAxes:
 		return integer(a.tile), a.tile
 	case a.kind == wholeAxis && g.oneIn(2):
 		length = a.tile

@@ -49,6 +49,7 @@ func (g *generator) aggregate(class typ, s axes, depth int) *expr {
 	return choose(g,
 		option[*expr]{"reduction", 5, func() *expr { return g.reduction(class, s, depth) }},
 		option[*expr]{"accumulation", when(g.room(s) > 1, 5), func() *expr { return g.accumulated(class, s, depth) }},
+		option[*expr]{"ordered", when(!g.favoursProducts || g.oneIn(4), 4), func() *expr { return g.ordered(class, s, depth) }},
 		option[*expr]{"recurrence", when(g.room(s) > 1, 2), func() *expr { return g.recurrence(class, s, depth) }},
 	)
 }

@@ -40,6 +40,7 @@ type generator struct {
 	lean            bool           // see makeLean
 	favoursProducts bool
 	irregular       []axisKind // in a lean program, those whose ranges need not be plain
+	opensAxes       bool       // most of its whole axes have any length
 	aligned         bool       // its extents are multiples of 16, as copy engines need
 	mostWork        int        // index combinations under one operation; it keeps the emulator quick
 	fuel            int        // how many more reductions and loops it may have
@@ -143,6 +144,7 @@ func (g *generator) program(seed uint64) *Program {
 	g.strided, g.fuel = g.oneIn(3), pick(g, 0, 1, 1, 2, 2, 2, 3, 3, 4)
 	g.mostWork, g.aligned = 1<<15, g.oneIn(8)
 	g.favourite = typ(g.word(floatTypes + " f8e8m0 f4e2m1 " + integerTypes + " bool bool bool"))
+	g.opensAxes = g.oneIn(3)
 	effects := pick(g, 1, 1, 1, 1, 2, 2, 3)
 	if g.oneIn(2) {
 		g.makeLean()
@@ -156,6 +158,9 @@ func (g *generator) program(seed uint64) *Program {
 	p.body = g.scope.block
 	if g.oneIn(4) || g.favoursProducts && g.oneIn(2) {
 		p.keys = g.keys()
+	}
+	if g.opensAxes {
+		g.openAxes(p)
 	}
 	return p
 }

@@ -58,7 +58,7 @@ func (live *parts) addExpr(root *expr) {
 		live.exprs = append(live.exprs, root)
 	}
 	root.walk(func(e *expr) {
-		live.addAxes(e.over)
+		live.addAxes(e.over.with(e.along...))
 		if e.value != nil {
 			live.values[e.value] = true
 		}
@@ -111,6 +111,9 @@ func (p *Program) Case(device string) Case {
 	w.block(2, p.body)
 	w.line(1, "}")
 
+	if w.usesLibrary {
+		w.functions = append(w.functions, library)
+	}
 	header := "kernel random"
 	if w.hasParameter {
 		header += "<P = 1>"
@@ -127,6 +130,7 @@ type printer struct {
 	body         strings.Builder
 	functions    []string
 	hasParameter bool
+	usesLibrary  bool
 }
 
 func (w *printer) line(depth int, format string, args ...any) {
@@ -189,7 +193,7 @@ func (w *printer) rangeOf(a *axis) string {
 	switch {
 	case a.kind == steppedFor:
 		text += fmt.Sprintf(" step %d", a.tile)
-	case a.hasMax:
+	case a.hasMax && !a.isOpen:
 		text += fmt.Sprintf(" max %d", a.tile)
 	}
 	return text
@@ -204,6 +208,7 @@ func (w *printer) exprs(list []*expr) (texts []string) {
 
 func (w *printer) expr(e *expr) string {
 	args := w.exprs(e.args)
+	w.usesLibrary = w.usesLibrary || e.form == ordered && isInLibrary(e.text)
 	if e.outlined {
 		return w.outline(e, args)
 	}
@@ -219,7 +224,7 @@ func (w *printer) expr(e *expr) string {
 
 // outline declares a fn for e's own operation. Axes and tensors become its parameters too.
 func (w *printer) outline(e *expr, args []string) string {
-	shared := e.over.names()
+	shared := e.over.with(e.along...).names()
 	if e.argument != nil {
 		shared = append(shared, e.argument.name)
 	}
@@ -260,6 +265,8 @@ func (e *expr) spell(args []string) string {
 		return string(e.typ) + "(" + list + ")"
 	case bitcast:
 		return "bitcast(" + string(e.typ) + ", " + list + ")"
+	case ordered:
+		return e.spellOrdered(list)
 	case reduction:
 		return e.text + "[" + strings.Join(e.over.names(), ", ") + "](" + list + ")"
 	}

@@ -124,11 +124,15 @@ func (e *expr) apply(operands []reach) reach {
 			r.largest, r.nan, r.inf = x.largest/e.args[1].least(), true, true
 			r.tiny = r.tiny || y.largest > 1/tinyMagnitude
 		}
-	case "sum":
+	case "argmax", "argmin", "top_index":
+		r = indexOf(e.over[0]).reach().join(reach{largest: 1, inexact: r.inexact})
+	case "hash", "running_hash":
+		r.largest = math.MaxInt64
+	case "sum", "cumsum", "total":
 		r.largest, r.nan = x.largest*mostTerms, r.nan || r.inf
 		r.looseZero, r.inexact = true, r.inexact || e.typ.isFloat()
-	case "min", "max":
-		r.looseZero, r.inf = true, r.inf || e.form == reduction
+	case "min", "max", "cummax", "top_value", "latest", "running_latest":
+		r.looseZero, r.inf = true, r.inf || e.form == reduction || e.form == ordered
 	case "clamp":
 		limits := operands[1].join(operands[2])
 		if !limits.nan && !limits.inf {
@@ -289,6 +293,8 @@ func (e *expr) isOpen() bool {
 		return divisor.reach().looseZero && !divisor.addsZero() && divisor.mayBeZero()
 	case e.form == builtin && e.text == "pow":
 		return e.args[0].reach().looseZero && !e.args[0].addsZero()
+	case e.form == ordered:
+		return !e.regroupsSafely()
 	case e.form == bitcast:
 		return !e.args[0].hasFixedBits()
 	case e.form == load:

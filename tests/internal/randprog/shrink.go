@@ -124,7 +124,7 @@ func exprEdits(e *expr, number int) (edits []edit) {
 		}
 		edits = append(edits, set(e, *element(stand, subscripts...)))
 	}
-	if e.form != load && e.form != reduction {
+	if e.form != load && e.form != reduction && e.form != ordered {
 		for _, arg := range e.args {
 			edits = append(edits, set(e, *arg))
 		}
@@ -146,8 +146,11 @@ func plainSubscripts(e *expr) (edits []edit) {
 }
 
 func rangeEdits(a *axis) (edits []edit) {
+	if a.isOpen {
+		edits = append(edits, set(&a.isOpen, false))
+	}
 	if a.isPlain() || a.partition != nil {
-		return nil
+		return edits
 	}
 	plain := *a
 	plain.start, plain.end, plain.distant = nil, a.extent, false
