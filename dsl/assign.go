@@ -11,6 +11,11 @@ import (
 
 func (t *translator) varStmt(s *syntax.Stmt) {
 	decl := s.Var
+	if decl.Value == nil {
+		t.failf(s.Tokens, "%s needs a first value", decl.Name.Text).Helpf("add = 0; only a temporary outside the grids may go without")
+		t.declare(decl.Name, nil)
+		return
+	}
 	x := t.expr(decl.Value.Tree())
 	v := &variable{Var: &ir.Var{Name: decl.Name.Text, Type: x.typ()}, loops: len(t.loops)}
 	spelled, known := v.Type.String(), true
@@ -32,12 +37,12 @@ func (t *translator) varStmt(s *syntax.Stmt) {
 	t.declare(decl.Name, v)
 }
 
-func (t *translator) axesNamed(names []syntax.Name) (axes ir.Axes, ok bool) {
+func (t *translator) axesNamed(names []*syntax.Expr) (axes ir.Axes, ok bool) {
 	for _, name := range names {
 		switch a := t.axisNamed(name.Tree()); {
 		case a == nil:
 		case axes.Has(a.Axis):
-			t.failf(name.Tokens, "%s is listed twice", name.Text)
+			t.failf(name.Tokens, "%s is listed twice", a.Name)
 		default:
 			axes = append(axes, a.Axis)
 		}

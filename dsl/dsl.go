@@ -113,7 +113,7 @@ func (f *File) kernelNames() []string {
 	return names
 }
 
-// Kernel finds a kernel by name; "" means the file's only one.
+// Kernel finds a kernel by name; "" means the only one that no other calls.
 func (f *File) Kernel(name string) (*Kernel, error) {
 	names := strings.Join(f.kernelNames(), ", ")
 	switch kernel := f.find(name); {
@@ -123,10 +123,17 @@ func (f *File) Kernel(name string) (*Kernel, error) {
 		return nil, fmt.Errorf("%s has no kernel", f.Name)
 	case name != "":
 		return nil, fmt.Errorf("%s has no kernel %s; it has %s", f.Name, name, names)
-	case len(f.Kernels) > 1:
+	}
+	uncalled := slices.Clone(f.Kernels)
+	for _, kernel := range f.Kernels {
+		for _, callee := range kernel.callees() {
+			uncalled = slices.DeleteFunc(uncalled, func(other *Kernel) bool { return other != kernel && other.decl == callee.decl })
+		}
+	}
+	if len(uncalled) != 1 {
 		return nil, fmt.Errorf("%s has several kernels; name one of %s", f.Name, names)
 	}
-	return f.Kernels[0], nil
+	return uncalled[0], nil
 }
 
 // Check reports the mistakes in every function, kernel and schedule. Each kernel takes

@@ -31,6 +31,9 @@ var (
 func importLibrary(_, path string) (dsl.Source, error) {
 	src, ok := stdlib.Library(path)
 	if !ok {
+		src, ok = stdlib.Source(path)
+	}
+	if !ok {
 		return dsl.Source{}, os.ErrNotExist
 	}
 	return dsl.Source{Name: path, Text: src}, nil

@@ -173,6 +173,17 @@ func (k *Kernel) Instantiate(params map[string]string, t *target.Target) (*ir.Ke
 // SolveParams finds the integer parameters that params lacks and that an input's extent
 // of the form c * X + d gives. shapes holds extents in elements, by argument name.
 func (k *Kernel) SolveParams(params map[string]string, shapes map[string][]int64) map[string]string {
+	inputs := maps.Clone(shapes)
+	for _, arg := range k.Args {
+		if arg.Access == ir.Out {
+			delete(inputs, arg.Name)
+		}
+	}
+	return k.solveParams(params, inputs)
+}
+
+// solveParams takes a negative extent to be unknown.
+func (k *Kernel) solveParams(params map[string]string, shapes map[string][]int64) map[string]string {
 	known := map[string]string{}
 	maps.Copy(known, params)
 	solved := map[string]string{}
@@ -195,12 +206,12 @@ func (k *Kernel) solveOne(known map[string]string, shapes map[string][]int64) (s
 		}
 	}
 	for _, arg := range k.Args {
-		if arg.Access == ir.Out || len(shapes[arg.Name]) != arg.Rank {
+		if len(shapes[arg.Name]) != arg.Rank {
 			continue
 		}
 		for dim, expr := range arg.decl.Shape {
 			extent := tr.extent(expr.Tree())
-			if extent == nil || len(extent.Names()) != 1 {
+			if extent == nil || len(extent.Names()) != 1 || shapes[arg.Name][dim] < 0 {
 				continue
 			}
 			name := extent.Names()[0]

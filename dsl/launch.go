@@ -1,6 +1,7 @@
 package dsl
 
 import (
+	"slices"
 	"strings"
 
 	"tilec/dsl/internal/syntax"
@@ -92,6 +93,19 @@ func formulaTerm(op *ir.Op, convert func(*ir.Op) *formula.Expr) *formula.Expr {
 	return formula.Binary(formulaOps[op.Code], x, y)
 }
 
+// fromFormula computes an extent on the device, as an i32.
+func (t *translator) fromFormula(at syntax.Tokens, e *formula.Expr) operand {
+	switch {
+	case e.Op == formula.Number:
+		return operand{e.Value, at}
+	case e.Op != formula.Named:
+		return operand{t.binary(at, string(e.Op), t.fromFormula(at, e.X), t.fromFormula(at, e.Y)), at}
+	case slices.Contains(t.kernel.Sizes, e.Name):
+		return t.read(operand{size(e.Name), at})
+	}
+	return operand{t.cast(at, elem.I32, t.read(operand{t.kernel.Arg(e.Name), at})), at}
+}
+
 func (t *translator) require(n *syntax.Node) {
 	switch holds := t.launchExpr(n, bools); {
 	case holds == nil, holds.Is(1):
@@ -109,7 +123,7 @@ func (t *translator) require(n *syntax.Node) {
 // paramValues lists the values of the parameters that an expression names.
 func (t *translator) paramValues(n *syntax.Node) string {
 	named := map[string]bool{}
-	n.Names(func(name *syntax.Node) { named[name.Text] = t.frame == nil })
+	n.Names(func(name *syntax.Node) { named[name.Text] = t.frame == nil && len(t.callers) == 0 })
 	var values []string
 	for _, param := range t.kernel.Params {
 		if named[param.Name] {

@@ -1,6 +1,8 @@
 package dsl
 
 import (
+	"maps"
+
 	"tilec/dsl/internal/syntax"
 	"tilec/internal/formula"
 	"tilec/ir"
@@ -53,19 +55,17 @@ func (t *translator) open(at syntax.Tokens, code ir.Code, a *axis, ends []*ir.Op
 }
 
 func (t *translator) gridStmt(s *syntax.Stmt) {
-	at := t.span(s.Tokens[:1])
 	switch {
 	case t.frame != nil:
 		t.failf(s.Tokens[:1], "a grid belongs in a kernel, not in a fn")
 		return
-	case t.grid != nil:
-		t.failf(s.Tokens[:1], "a kernel has exactly one grid").Notef("the first is at %s", *t.grid).
-			Helpf("list all parallel axes in it, or write a second kernel")
+	case t.inGrid:
+		t.failf(s.Tokens[:1], "a grid cannot lie inside another").Helpf("list all parallel axes in one grid, or put this one after it")
 		t.resolveStmt(s)
 		return
 	}
 	outer := t.block
-	t.grid = &at
+	t.grids++
 	t.nested(func() {
 		for _, r := range s.Grid.Ranges {
 			ends, ok := t.bounds(r)
@@ -79,7 +79,7 @@ func (t *translator) gridStmt(s *syntax.Stmt) {
 		t.inGrid = true
 		t.stmts(s.Grid.Body)
 	})
-	t.block, t.loops, t.inGrid = outer, nil, false
+	t.block, t.loops, t.inGrid, t.finished = outer, nil, false, maps.Clone(t.written)
 }
 
 func (t *translator) forStmt(s *syntax.For) {

@@ -1,6 +1,7 @@
 package dsl
 
 import (
+	"cmp"
 	"slices"
 
 	"tilec/dsl/internal/syntax"
@@ -59,7 +60,7 @@ func (t *translator) load(n *syntax.Node) value {
 }
 
 func (t *translator) loadElement(e *element) value {
-	if e.arg.Access == ir.Out {
+	if !t.mayRead(e.arg) {
 		t.failf(e.at, "%s is an output, so it cannot be read", e.arg.Name).
 			Helpf("list it with the inputs as inout %s, or add to it with atomic", e.arg.Name)
 		return nil
@@ -67,12 +68,22 @@ func (t *translator) loadElement(e *element) value {
 	return t.emit(e.at, &ir.Op{Code: ir.Load, Type: e.arg.Type, Axes: axesOf(e.subscripts), Args: e.subscripts, Arg: e.arg})
 }
 
+func (t *translator) accessTo(arg *ir.Arg) ir.Access { return cmp.Or(t.access[arg], arg.Access) }
+
+// mayRead lets an output be read once an earlier grid has written it.
+func (t *translator) mayRead(arg *ir.Arg) bool {
+	return t.accessTo(arg) != ir.Out || t.finished[arg]
+}
+
 // destination translates the left side of a store, or gives nil.
 func (t *translator) destination(n *syntax.Node) *element {
 	e := t.element(n)
-	if e != nil && e.arg.Access == ir.In {
+	if e != nil && t.accessTo(e.arg) == ir.In {
 		t.failf(n.Tokens, "%s is an input, so it cannot be written", e.arg.Name).Helpf("declare it as inout %s", e.arg.Name)
 		return nil
+	}
+	if e != nil {
+		t.written[e.arg] = true
 	}
 	return e
 }
@@ -121,14 +132,18 @@ func (t *translator) write(s *syntax.Stmt, code ir.Code, e *element, x operand) 
 		return
 	}
 	args := append(slices.Clone(e.subscripts), op)
-	if code == ir.Atomic && t.reachesAll(e, axesOf(args)) || code == ir.Store && t.storesOnce(e, op) {
-		t.emit(s.Tokens, &ir.Op{Code: code, Axes: axesOf(args), Args: args, Arg: e.arg})
+	write := &ir.Op{Code: code, Axes: axesOf(args), Args: args, Arg: e.arg}
+	if code == ir.Atomic && t.addsOnce(e, write, ir.ReduceSum) || code == ir.Store && t.storesOnce(e, op) {
+		t.emit(s.Tokens, write)
 	}
 }
 
 // storesOnce checks that no two indices of an axis are bound to meet in one element.
 func (t *translator) storesOnce(e *element, op *ir.Op) bool {
 	axes := axesOf(e.subscripts)
+	if p := t.partialOf(op); p != nil { // which is reported where it is reduced
+		axes = axes.Union(p.over)
+	}
 	for _, extra := range op.Axes.Without(axes...) {
 		if a := t.axes[extra]; a.kind != gridAxis {
 			t.failf(e.at, "the value varies along %s, but these subscripts do not", a.Name).

@@ -1,6 +1,7 @@
 package dsl
 
 import (
+	"slices"
 	"strings"
 
 	"tilec/dsl/internal/syntax"
@@ -14,6 +15,8 @@ type module struct {
 	source *syntax.Source
 	decls  []*syntax.Decl
 	funcs  map[string]*function // its own, and those of the files that it imports directly
+	// kernels are likewise. A name that two imported files declare stands for nil.
+	kernels map[string]*Kernel
 }
 
 // function is a declared fn.
@@ -46,8 +49,13 @@ func (l *loader) load(file Source) *module {
 	if len(mistakes) > 0 {
 		return nil
 	}
-	m := &module{source: source, decls: decls, funcs: map[string]*function{}}
+	m := &module{source: source, decls: decls, funcs: map[string]*function{}, kernels: map[string]*Kernel{}}
 	l.declareFuncs(m)
+	for _, decl := range slices.Backward(decls) {
+		if decl.Kernel != nil {
+			m.kernels[decl.Kernel.Name.Text] = newKernel(m, decl.Kernel)
+		}
+	}
 	l.loading = append(l.loading, file.Name)
 	for _, decl := range decls {
 		if decl.Import != nil && !l.full() {
@@ -82,6 +90,7 @@ func (l *loader) importFuncs(m *module, decl *syntax.Import) {
 	if other == nil {
 		return
 	}
+	importKernels(m, other)
 	for _, d := range other.decls {
 		if d.Func == nil {
 			continue
@@ -93,6 +102,18 @@ func (l *loader) importFuncs(m *module, decl *syntax.Import) {
 			m.funcs[name] = fn
 		case earlier != fn && earlier.module != m:
 			l.errorf(m.source.Span(decl.Tokens), "%s and %s both declare %s", earlier.module.source.Name, other.source.Name, name)
+		}
+	}
+}
+
+func importKernels(m, other *module) {
+	for name, kernel := range other.kernels {
+		switch earlier, taken := m.kernels[name]; {
+		case kernel == nil || kernel.module != other:
+		case !taken:
+			m.kernels[name] = kernel
+		case earlier != nil && earlier != kernel && earlier.module != m:
+			m.kernels[name] = nil
 		}
 	}
 }

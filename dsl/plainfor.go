@@ -127,6 +127,8 @@ func (c *plainChecker) trace(op *ir.Op) {
 	for _, arg := range op.Args {
 		switch loop := c.partial[arg]; {
 		case loop == nil, op.Code == ir.Set:
+		case c.goesIntoAtomic(op, arg):
+			c.partial[op] = loop
 		case c.updates[op], op.Code == arg.Code && op.Code.IsReduction():
 			c.partial[op] = loop
 		case arg.Code == ir.Get:

@@ -35,7 +35,7 @@ func (t *translator) assert(n *syntax.Node) value {
 
 func (t *translator) probe(n *syntax.Node, code ir.Code, condition operand, shown []operand, axes ir.Axes) value {
 	if !t.inGrid || t.atLaunch {
-		mistake := t.failf(n.Tokens, "%s must be inside the grid", code)
+		mistake := t.failf(n.Tokens, "%s must be inside a grid", code)
 		if code == ir.Assert {
 			mistake.Helpf("require checks sizes and parameters before a launch")
 		}

@@ -14,10 +14,6 @@ func (t *translator) reduction(n *syntax.Node, code ir.Code) value {
 		a := t.axisNamed(name)
 		switch {
 		case a == nil:
-		case a.kind == gridAxis:
-			t.failf(n.X.Tokens, "cannot reduce over %s, a grid axis: the result would depend on the tile size", a.Name).
-				Helpf("take %s out of the grid and declare it with for or axis, or add across the grid with atomic", a.Name)
-			a = nil
 		case !t.isFreeOfLoops(n.X.Tokens, a):
 			a = nil
 		case slices.Contains(over, a):

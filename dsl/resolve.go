@@ -28,6 +28,10 @@ func (t *translator) resolveBlock(b *syntax.Block) {
 }
 
 func (t *translator) resolveStmt(s *syntax.Stmt) {
+	if call := t.kernelCall(s); call != nil {
+		t.resolveKernelCall(call)
+		return
+	}
 	t.resolveExprs(s.Require)
 	for _, assign := range []*syntax.Assign{s.Assign, s.Atomic} {
 		if assign != nil {
@@ -47,9 +51,7 @@ func (t *translator) resolveStmt(s *syntax.Stmt) {
 		t.resolveExpr(s.Return.Tree())
 	case s.Var != nil:
 		t.resolveType(s.Var.Type)
-		for _, name := range s.Var.Axes {
-			t.resolveExpr(name.Tree())
-		}
+		t.resolveExprs(s.Var.Axes...)
 		t.resolveExprs(s.Var.Value)
 		t.declare(s.Var.Name, nil)
 	case s.Axis != nil:

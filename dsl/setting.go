@@ -63,12 +63,15 @@ func (k *Kernel) subjects() map[subject][]string {
 	return names
 }
 
-// bodies lists the kernel's body and those of the functions that it mentions, directly or not.
+// bodies lists the kernel's body and those of the kernels and functions that it mentions, directly or not.
 func (k *Kernel) bodies() []*syntax.Block {
 	var bodies []*syntax.Block
-	self := &function{decl: &syntax.Func{Body: k.decl.Body}, module: k.module}
+	var queue []*function
+	for _, kernel := range append([]*Kernel{k}, k.callees()...) {
+		queue = append(queue, &function{decl: &syntax.Func{Body: kernel.decl.Body}, module: kernel.module})
+	}
 	seen := map[*function]bool{}
-	for queue := []*function{self}; len(queue) > 0; queue = queue[1:] {
+	for ; len(queue) > 0; queue = queue[1:] {
 		mention := func(tokens syntax.Tokens) {
 			for _, token := range tokens {
 				if fn := queue[0].module.funcs[token.Value]; fn != nil && !seen[fn] {

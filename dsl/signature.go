@@ -103,11 +103,15 @@ func (t *translator) arguments(k *Kernel) {
 	}
 }
 
-// extent reads one dimension of a shape, or gives nil.
+// extent reads one dimension of an argument's shape, which may declare sizes, or gives nil.
 func (t *translator) extent(n *syntax.Node) *formula.Expr {
 	t.inShape = true
+	defer func() { t.inShape = false }()
+	return t.checkedExtent(n)
+}
+
+func (t *translator) checkedExtent(n *syntax.Node) *formula.Expr {
 	extent := t.launchExpr(n, integers)
-	t.inShape = false
 	if extent != nil && extent.Op == formula.Number && (extent.Value < 0 || !fits(extent.Value, elem.I32)) {
 		t.failf(n.Tokens, "this extent is %d; it must be from 0 to %s", extent.Value, describeLimit(elem.I32, "max"))
 		return nil

@@ -12,11 +12,13 @@ func (t *translator) body(k *Kernel) {
 	if t.halted {
 		return
 	}
-	if t.grid == nil && !t.skipped && t.failures == failures {
+	if t.grids == 0 && !t.skipped && t.failures == failures {
 		t.failf(k.decl.Name.Tokens, "%s has no grid", k.Name).Helpf("put its work inside grid m in M { ... }")
 	}
 	prune(t.kernel.Body, map[*ir.Op]bool{})
 	t.checkPlainLoops()
+	t.checkGridReductions()
+	t.checkLoadsBetweenGrids()
 }
 
 func (t *translator) stmts(b *syntax.Block) {
@@ -44,6 +46,10 @@ func (t *translator) stmt(s *syntax.Stmt) {
 		t.returnValue(s.Return.Tree())
 	case s.Grid != nil:
 		t.gridStmt(s)
+	case t.kernelCall(s) != nil:
+		t.callKernel(t.kernelCall(s))
+	case s.Var != nil && !t.inGrid && !t.atLaunch && t.frame == nil:
+		t.temporary(s)
 	case s.Assign != nil && s.Assign.Op == "":
 		t.callStmt(s.Assign.Target.Tree())
 	case !t.inGrid || t.atLaunch:
@@ -62,7 +68,7 @@ func (t *translator) stmt(s *syntax.Stmt) {
 }
 
 func (t *translator) outsideGrid(s *syntax.Stmt) {
-	t.failf(s.Tokens, "this statement must be inside the grid").Notef("only let, if and require may stand outside it")
+	t.failf(s.Tokens, "this statement must be inside a grid").Notef("only let, var, if, require and calls of kernels may stand outside")
 	t.resolveStmt(s)
 }
 

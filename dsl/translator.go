@@ -41,10 +41,15 @@ type translator struct {
 	combiners    map[combinerKey]*ir.Combiner // the built-in ones that have been used
 	spelledTypes map[*ir.Arg]string           // as the signature writes them
 
-	grid     *diag.Span // where the kernel's grid is, once it has been seen
-	inGrid   bool
-	atLaunch bool // the expression is for the host, whose integers have 64 bits
-	inShape  bool // an unknown name declares a size
+	callers []caller              // the kernel calls being inlined, outermost first
+	access  map[*ir.Arg]ir.Access // what the innermost of them may do with its tensors
+	// written has the tensors that have been written so far, and finished those whose grids have ended too.
+	written, finished map[*ir.Arg]bool
+	partials          map[*ir.Op]*partial
+	grids             int
+	inGrid            bool
+	atLaunch          bool // the expression is for the host, whose integers have 64 bits
+	inShape           bool // an unknown name declares a size
 
 	steps, depth int
 	halted       bool // the rest of the kernel would only repeat a mistake
@@ -54,6 +59,7 @@ type translator struct {
 func newTranslator(m *module, t *target.Target, r *report) *translator {
 	tr := &translator{report: r, target: t, scope: newScope(m, nil), block: newBlock(), axes: map[*ir.Axis]*axis{}}
 	tr.kernel = &ir.Kernel{Body: tr.block.Block}
+	tr.written, tr.partials = map[*ir.Arg]bool{}, map[*ir.Op]*partial{}
 	tr.spelledTypes, tr.combiners = map[*ir.Arg]string{}, map[combinerKey]*ir.Combiner{}
 	return tr
 }
@@ -71,6 +77,9 @@ func (t *translator) failf(at syntax.Tokens, format string, args ...any) *entry 
 			outermost = outermost.caller
 		}
 		mistake.Notef("reached from the call of %s at %s", outermost.fn.decl.Name.Text, outermost.call)
+	}
+	if len(t.callers) > 0 {
+		mistake.Notef("reached from the call of %s at %s", t.callers[0].callee.Name, t.callers[0].at)
 	}
 	return mistake
 }
@@ -175,6 +184,10 @@ func (t *translator) undefined(n *syntax.Node) {
 	}
 	mistake := t.failf(n.Tokens, "%s is not declared", n.Text)
 	mistake.Help = syntax.Suggest(n.Text, append(local, names...))
+	if _, isKernel := t.scope.module.kernels[n.Text]; isKernel {
+		mistake.Message = n.Text + " is a kernel, which gives no value"
+		mistake.Helpf("call it as a statement outside the grids, with its inputs and then its outputs")
+	}
 	outermost.names[n.Text] = binding{}
 }
 

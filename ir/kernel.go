@@ -3,20 +3,23 @@
 package ir
 
 import (
+	"slices"
+
 	"tilec/internal/diag"
 	"tilec/internal/formula"
 	"tilec/ir/elem"
 )
 
 // Kernel is one kernel with its compile-time parameters fixed and its functions inlined.
-// Its body is scalar operations followed by one nest of Grid operations.
+// Its body is scalar operations and nests of Grid operations, which run in order. The chooser
+// makes a kernel of each nest.
 type Kernel struct {
 	Name   string
 	Span   diag.Span
 	Params []Param
 	Sizes  []string // the run-time sizes that shapes use; each is an i32 of at least 0
 	Args   []*Arg   // inputs, then outputs, as declared
-	// Temporaries are tensors in the workspace, which no caller sees.
+	// Temporaries are tensors in the workspace, which no caller sees. They begin with any contents.
 	Temporaries []*Arg
 	Requires    []Require
 	Body        *Block
@@ -89,6 +92,11 @@ func (b *Block) Walk(visit func(*Op)) {
 			op.Body.Walk(visit)
 		}
 	}
+}
+
+// Grids lists the outermost operation of each nest.
+func (k *Kernel) Grids() []*Op {
+	return slices.DeleteFunc(slices.Clone(k.Body.Ops), func(op *Op) bool { return op.Code != Grid })
 }
 
 // Arg finds an argument by name, or returns nil.

@@ -70,6 +70,7 @@ const (
 
 // Reductions of f32, i32 or i64 over the present indices of Axis. Args[0] need not have
 // that axis. The result has the other axes of Args[0] and those of the axis's bounds.
+// Over a grid axis, they take one tile.
 // With no index present, it is 0, the lowest or the highest value (infinite for f32).
 const (
 	ReduceSum Code = "reduce.sum"

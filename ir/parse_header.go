@@ -11,6 +11,9 @@ func (p *parser) declaration() {
 		k.Sizes = append(k.Sizes, p.word())
 	case string(In), string(Out), string(InOut):
 		k.Args = append(k.Args, p.declareArg(Access(kind)))
+	case "temporary":
+		p.expect(string(InOut))
+		k.Temporaries = append(k.Temporaries, p.declareArg(InOut))
 	case "require":
 		k.Requires = append(k.Requires, Require{Holds: p.formula(), Span: p.span})
 	case "axis":

@@ -27,6 +27,9 @@ func (k *Kernel) String() string {
 	for _, arg := range k.Args {
 		fmt.Fprintf(&out, "  %s\n", argText(arg))
 	}
+	for _, arg := range k.Temporaries {
+		fmt.Fprintf(&out, "  temporary %s\n", argText(arg))
+	}
 	for _, require := range k.Requires {
 		fmt.Fprintf(&out, "  require {%s}\n", require.Holds)
 	}

@@ -99,7 +99,7 @@ func (v *verifier) signature() {
 	for _, size := range v.Sizes {
 		name(size, true)
 	}
-	for _, arg := range v.Args {
+	for _, arg := range slices.Concat(v.Args, v.Temporaries) {
 		name(arg.Name, arg.IsScalar() && !arg.Type.IsFloat())
 	}
 	known := func(e *formula.Expr) {
@@ -111,7 +111,7 @@ func (v *verifier) signature() {
 		v.at, v.subject = require.Span, "require"
 		known(require.Holds)
 	}
-	for _, arg := range v.Args {
+	for _, arg := range slices.Concat(v.Args, v.Temporaries) {
 		v.at, v.subject, v.args[arg] = arg.Span, "argument "+arg.Name, true
 		v.holds(arg.Type != elem.None, "it has no type")
 		v.holds(arg.Access == In || !arg.IsScalar(), "a scalar cannot be written")
@@ -146,7 +146,9 @@ func (v *verifier) block(b *Block, owner *Op) {
 		v.op(op)
 		if grid >= 0 {
 			v.holds(owner == nil || owner.Code == Grid, "a grid lies only in the kernel or in another grid")
-			v.holds(i == grid || i < grid && op.Type != elem.None, "beside a grid there are only values, and those come first")
+			mayFollow := owner == nil && v.form == source && b.Ops[len(b.Ops)-1].Code == Grid
+			v.holds(i == grid || (i < grid || mayFollow) && op.Type != elem.None || mayFollow && op.Code == Grid,
+				"beside a grid there are only values, and those come first")
 		}
 		switch {
 		case op.Body != nil:

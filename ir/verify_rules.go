@@ -208,7 +208,7 @@ func (v *verifier) access(op *Op) {
 }
 
 func (v *verifier) load(op *Op) {
-	v.holds(op.Arg.Access != Out, "%s is an output, so it cannot be read", op.Arg.Name)
+	v.holds(op.Arg.Access != Out || len(v.Grids()) > 1, "%s is an output, so it cannot be read", op.Arg.Name)
 	v.access(op)
 	v.yields(op, op.Arg.Type, axesOf(op.Args))
 }

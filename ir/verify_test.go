@@ -52,7 +52,7 @@ func TestBrokenSourceIR(t *testing.T) {
 		{"widen(%6)", "bitcast(%6)", "f16 and f32 differ in width"},
 		{"widen(%6)", "exp(%6)", "not one of [f32]"},
 		{"f32[m, k]", "f32[m, m]", "is not a set of axes"},
-		{"axis=k : f32[m]", "axis=m : f32[k]", "m is a grid axis, which cannot be reduced"},
+		{"axis=k : f32[m]", "axis=m : f32[m]", "but gives f32[k]"},
 		{"load(%4, %5) @x", "load(%4, %2) @x", "not one of [i32 i64]"},
 		{"load(%4, %5) @x", "load(%4) @y", "y is an output"},
 		{"scalar() @by", "scalar() @y", "y has 1 dimensions"},

@@ -38,7 +38,9 @@ func Plan(k *ir.Kernel, r Request) (config *Config, err error) {
 }
 
 // Schedule returns the schedule with the compiler's choices filled in.
-func (c *Config) Schedule() ir.Schedule { return c.plan.Steps[0].Schedule }
+func (c *Config) Schedule() ir.Schedule { return c.main().Schedule }
+
+func (c *Config) main() *plan.Step { return c.plan.Steps[c.plan.Main] }
 
 // Alternatives lists up to most ways to fill a schedule in, the likelier first.
 func Alternatives(k *ir.Kernel, r Request, most int) (list []ir.Schedule, err error) {
@@ -48,12 +50,18 @@ func Alternatives(k *ir.Kernel, r Request, most int) (list []ir.Schedule, err er
 }
 
 // Reasons says, in sentences, why the variant was chosen.
-func (c *Config) Reasons() []string { return c.plan.Steps[0].Reasons }
+func (c *Config) Reasons() []string { return c.main().Reasons }
 
 // Estimate is the cost model's time for a typical card of the target, in microseconds. It is no measurement.
 func (c *Config) Estimate() float64 {
 	rates := c.plan.Target.Rates
-	return rates.LaunchMicros + c.plan.Steps[0].Cycles/(1000*rates.GHz)
+	cycles := c.plan.Steps[0].Cycles
+	for _, first := range c.plan.GridSteps {
+		if first > 0 {
+			cycles += c.plan.Steps[first].Cycles
+		}
+	}
+	return rates.LaunchMicros + cycles/(1000*rates.GHz)
 }
 
 // Guards lists the conditions under which the variant is right.
@@ -89,6 +97,11 @@ func (c *Config) Key() string {
 		if i > 0 && (step.Ways > 1 || step.Schedule.Prefetch > 1) { // the name tells only of the first
 			fmt.Fprintln(&key, step.Ways, step.Schedule.Prefetch)
 		}
+		if len(c.plan.GridSteps) > 0 {
+			schedule := step.Schedule
+			schedule.Spans = nil
+			fmt.Fprintln(&key, schedule, storageName(step.Kernel))
+		}
 		step.Kernel.Body.Walk(func(op *ir.Op) {
 			if op.Body != nil || op.Code == ir.Whole {
 				fmt.Fprint(&key, op.Axis.Tile, " ")
@@ -107,7 +120,7 @@ func (c *Config) Key() string {
 // Name spells the configuration out, as in
 // gemm_f16_f16_f16_128x128x64_w2x2_16x16x16_intrawave_p2_b1_pad_mnk_r16r16r16.
 func (c *Config) Name() string {
-	step, s := c.plan.Steps[0], c.Schedule()
+	step, s := c.main(), c.Schedule()
 	parts := []string{c.source.Name}
 	add := func(present bool, format string, args ...any) {
 		if present {
@@ -140,6 +153,7 @@ func (c *Config) Name() string {
 	add(s.Vector > 0, "v%d", s.Vector)
 	add(s.FastSums, "fast")
 	add(s.TF32, "tf32")
+	add(len(c.plan.GridSteps) > 0, "grid%dof%d", slices.Index(c.plan.GridSteps, c.plan.Main)+1, len(c.plan.GridSteps))
 	add(c.plan.Grouped, "grouped")
 	add(true, "%s", storageName(step.Kernel))
 	return strings.Join(parts, "_")

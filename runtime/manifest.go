@@ -56,7 +56,7 @@ type Argument struct {
 	Shape     []*formula.Expr `json:"shape,omitempty"`
 	Read      bool            `json:"read,omitempty"`
 	Written   bool            `json:"written,omitempty"`
-	Atomic    bool            `json:"atomic,omitempty"` // it is only ever added to
+	Atomic    bool            `json:"atomic,omitempty"` // the first grid to touch it has only atomics on it
 	Span      diag.Span       `json:"span,omitzero"`
 }
 

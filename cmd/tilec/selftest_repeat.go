@@ -37,12 +37,12 @@ var repeatCases = []repeatCase{
 	{"gemm_rowcol", []string{"M=16,N=8192,K=4096"}, []string{"M=2048,N=4096,K=4096"}, "M=5,N=24,K=64"},
 	{"gemm_tensor", []string{"M=4,N=4096,K=14336"}, []string{"M=2048,N=4096,K=4096"}, "M=5,N=24,K=64"},
 	{"gemm_w4", []string{"M=1,N=4096,K=14336", "M=16,N=8192,K=8192"}, []string{"M=2048,N=4096,K=4096"}, "M=5,N=24,K=256"},
-	{"kv_append --value slot=3,40,17,18", []string{"S=4,HK=8,D=128,P=4"}, []string{"S=4,HK=1024,D=512,P=4"}, "S=4,HK=2,D=8,P=4"},
+	{"kv_append", []string{"S=16,HK=8,D=128,P=4"}, []string{"S=256,HK=128,D=128,P=16"}, "S=4,HK=2,D=8,P=4"},
 	{"layernorm", []string{"M=1,H=65536"}, []string{"M=4096,H=5120"}, "M=5,H=200"},
 	{"moe_gemm", []string{"R=256,G=32,N=2048,K=768", "R=16,G=8,N=4096,K=2048"}, []string{"R=8192,G=32,N=2048,K=768"}, "R=9,G=2,N=24,K=64"},
 	{"quantize", []string{"M=16,K=7168"}, []string{"M=4096,K=7168"}, "M=5,K=256"},
 	{"rmsnorm", []string{"M=16,H=4096"}, []string{"M=4096,H=4096"}, "M=5,H=200"},
-	{"rope", []string{"S=16,H=40,P=64"}, []string{"S=4096,H=40,P=4096"}, "S=5,H=2,P=8"},
+	{"rope", []string{"S=16,H=40,P=64"}, []string{"S=256,H=640,P=256"}, "S=5,H=2,P=8"},
 	{"softmax", []string{"M=1,N=151936"}, []string{"M=256,N=151936"}, "M=5,N=200"},
 	{"swiglu_quant", []string{"M=16,N=14336"}, []string{"M=2048,N=14336"}, "M=5,N=256"},
 	{"topk_softmax", []string{"S=16,E=256"}, []string{"S=8192,E=128"}, "S=5,E=20"},
@@ -58,10 +58,24 @@ func repeats(emulated bool) []string {
 			shapes = strings.Fields(c.small)
 		}
 		for _, sizes := range shapes {
-			lines = append(lines, c.kernel+" --size "+sizes+expertRows(sizes))
+			lines = append(lines, c.kernel+" --size "+sizes+expertRows(sizes)+tokenPlaces(c.kernel, sizes))
 		}
 	}
 	return lines
+}
+
+// tokenPlaces gives each of S tokens a place of its own, for the kernels that take one.
+func tokenPlaces(kernel, sizes string) string {
+	var tokens int
+	argument := map[string]string{"rope": "position", "kv_append": "slot"}[kernel]
+	if _, err := fmt.Sscanf(sizes, "S=%d", &tokens); err != nil || argument == "" {
+		return ""
+	}
+	var places []string
+	for token := range tokens {
+		places = append(places, strconv.Itoa(tokens-1-token))
+	}
+	return " --value " + argument + "=" + strings.Join(places, ",")
 }
 
 // expertRows shares R rows among G experts, unevenly, if the sizes have those.

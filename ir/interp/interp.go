@@ -33,11 +33,11 @@ type Launch struct {
 // Options steer a run. The zero value computes everything, on all cores.
 type Options struct {
 	Workers int
-	// Progress is told, by one goroutine at a time, how many of the grid's tiles are done.
+	// Progress is told, by one goroutine at a time, how many of a grid's tiles are done.
 	Progress func(done, total int64)
 	// Sample, if between 0 and 1, is about the share of the grid's tiles to compute.
 	// The first and the last are always among them, and Seed picks the others. A kernel
-	// with atomics is never sampled, since any tile may add to any element.
+	// with atomics is never sampled, since any tile may add to any element. Of several grids, only the last is.
 	Sample float64
 	Seed   uint64
 	// Output takes the kernel's prints. By default it is standard output.
@@ -77,31 +77,42 @@ func newJob(kernel *ir.Kernel, launch Launch, options Options) (*job, error) {
 	if options.Workers <= 0 {
 		options.Workers = runtime.GOMAXPROCS(0)
 	}
+	grids := kernel.Grids()
 	j := &job{kernel: kernel, launch: launch, options: options, memory: memory}
-	if !(options.Sample > 0 && options.Sample < 1) || hasAtomics(kernel) {
+	if !(options.Sample > 0 && options.Sample < 1) || hasAtomics(grids[len(grids)-1].Body) {
 		j.options.Sample = 1
 	}
 	j.plan = newPlan(j)
 	return j, nil
 }
 
-func hasAtomics(kernel *ir.Kernel) (found bool) {
-	kernel.Body.Walk(func(op *ir.Op) { found = found || op.Code == ir.Atomic })
+func hasAtomics(body *ir.Block) (found bool) {
+	body.Walk(func(op *ir.Op) { found = found || op.Code == ir.Atomic })
 	return found
 }
 
-// run has every worker walk the whole grid, whose bounds may depend on data, and
-// compute the tiles whose numbers it draws.
 func (j *job) run(ctx context.Context) error {
+	grids := j.kernel.Grids()
+	for i, grid := range grids {
+		if err := j.runGrid(ctx, grid, i == len(grids)-1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runGrid has every worker walk the whole grid, whose bounds may depend on data, and
+// compute the tiles whose numbers it draws.
+func (j *job) runGrid(ctx context.Context, grid *ir.Op, isLast bool) error {
 	var tiles int64
-	if err := j.newMachine(ctx).walkGrid(func() bool { tiles++; return false }, nil); err != nil {
+	if err := j.newMachine(ctx).walkGrid(grid, func() bool { tiles++; return false }, nil); err != nil {
 		return err
 	}
-	if tiles == 0 {
+	if tiles == 0 && isLast {
 		j.options.Sample = 1 // nothing is left out
 	}
 	chosen := func(tile int64) bool {
-		return j.options.Sample == 1 || tile == 0 || tile == tiles-1 ||
+		return !isLast || j.options.Sample == 1 || tile == 0 || tile == tiles-1 ||
 			rand.New(rand.NewPCG(j.options.Seed, uint64(tile))).Float64() < j.options.Sample
 	}
 	finished := j.progress(tiles, chosen)
@@ -110,7 +121,7 @@ func (j *job) run(ctx context.Context) error {
 	for range min(int64(j.options.Workers), tiles) {
 		group.Go(func() error {
 			tile, mine := int64(-1), int64(-1)
-			return j.newMachine(ctx).walkGrid(func() bool {
+			return j.newMachine(ctx).walkGrid(grid, func() bool {
 				if tile++; mine < tile {
 					mine = drawn.Add(1) - 1
 				}

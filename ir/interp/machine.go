@@ -41,9 +41,12 @@ func (j *job) newMachine(ctx context.Context) *machine {
 	return m
 }
 
-func (m *machine) walkGrid(wanted func() bool, finished func()) error {
+// walkGrid runs one grid, after the values that stand before it.
+func (m *machine) walkGrid(grid *ir.Op, wanted func() bool, finished func()) error {
 	m.wanted, m.finished = wanted, finished
-	return m.gridBody(m.kernel.Body)
+	ops := m.kernel.Body.Ops
+	before := slices.DeleteFunc(slices.Clone(ops[:slices.Index(ops, grid)]), func(op *ir.Op) bool { return op.Code == ir.Grid })
+	return m.block(&ir.Block{Ops: append(before, grid)})
 }
 
 func (m *machine) gridBody(body *ir.Block) error {

@@ -1,6 +1,7 @@
 package interp
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"tilec/internal/diag"
 	"tilec/ir"
 	"tilec/ir/elem"
 )
@@ -94,7 +96,34 @@ func bind(kernel *ir.Kernel, launch Launch) (map[*ir.Arg]*memory, error) {
 		}
 		bound[arg] = &memory{array: a}
 	}
+	for _, arg := range kernel.Temporaries {
+		a, err := newTemporary(arg, names)
+		if err != nil {
+			return nil, err
+		}
+		bound[arg] = &memory{array: a}
+	}
 	return bound, nil
+}
+
+// newTemporary fills a temporary with NaN, or an unlikely integer, so that a read before its store shows.
+func newTemporary(arg *ir.Arg, names map[string]int64) (array, error) {
+	const mostElements = 1 << 32
+	a, elements := array{typ: arg.Type}, 1.0
+	for _, dim := range arg.Shape {
+		extent, _ := dim.Eval(names)
+		a.shape, elements = append(a.shape, max(extent, 0)), elements*float64(max(extent, 0))
+	}
+	if elements > mostElements {
+		return a, diag.Errorf(arg.Span, "%s has %.0f elements; the interpreter holds at most %d", arg.Name, elements, int64(mostElements))
+	}
+	filler := byte(0x5A)
+	if arg.Type.IsFloat() {
+		filler = 0xFF
+	}
+	a.strides, _ = packedStrides(a.shape)
+	a.data = bytes.Repeat([]byte{filler}, (int(elements)*arg.Type.Bits()+7)/8)
+	return a, nil
 }
 
 func bindTensor(arg *ir.Arg, tensors map[string]Tensor, names map[string]int64) (array, error) {

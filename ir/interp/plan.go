@@ -30,18 +30,22 @@ func newPlan(j *job) *plan {
 	}
 	j.plan = p
 	m := j.newMachine(context.Background())
-	var grid ir.Axes
 	j.kernel.Body.Walk(func(op *ir.Op) {
 		if op.Code == ir.Grid || op.Code == ir.For || op.Code == ir.Whole {
 			p.declare(op, m)
 		}
-		if op.Code == ir.Grid {
-			grid = append(grid, op.Axis)
-		}
 	})
 	p.markStatements(j.kernel.Body, nil)
 	j.kernel.Body.Walk(p.fit)
-	p.divide(grid, max(2*float64(j.options.Workers), 8/j.options.Sample))
+	for _, grid := range j.kernel.Grids() {
+		axes := ir.Axes{grid.Axis}
+		grid.Body.Walk(func(op *ir.Op) {
+			if op.Code == ir.Grid {
+				axes = append(axes, op.Axis)
+			}
+		})
+		p.divide(axes, max(2*float64(j.options.Workers), 8/j.options.Sample))
+	}
 	return p
 }
 

@@ -28,6 +28,13 @@ func Verify(ctx context.Context, kernel *ir.Kernel, launch Launch, got map[strin
 		}
 		mem.expected = newExpected(&mem.array)
 	}
+	for _, arg := range kernel.Temporaries {
+		mem := j.memory[arg]
+		mem.expected = newExpected(&mem.array)
+		for place := range int64(len(mem.expected.stored)) { // a device's begins with any contents
+			mem.expected.set(place, mem.at(place), math.Inf(1))
+		}
+	}
 	if err := j.run(ctx); err != nil {
 		return nil, err
 	}
@@ -60,6 +67,9 @@ func newExpected(output *array) *expected {
 func (e *expected) set(place int64, bits uint64, bound float64) {
 	e.put(place, bits)
 	e.stored[place], e.bound[place] = true, float32(unlessNaN(bound, math.Inf(1)))
+	if e.atomics != nil {
+		e.atomics[place] = atomicSum{}
+	}
 }
 
 // add does an atomic addition to an element that held initial before the run.
@@ -67,7 +77,8 @@ func (e *expected) add(place int64, initial, bits uint64, bound float64, add fun
 	if e.stored[place] {
 		initial = e.at(place)
 	}
-	e.set(place, add(initial, bits), float64(e.bound[place])+bound)
+	e.put(place, add(initial, bits))
+	e.stored[place], e.bound[place] = true, float32(unlessNaN(float64(e.bound[place])+bound, math.Inf(1)))
 	if e.typ != elem.F32 {
 		return
 	}
@@ -86,24 +97,30 @@ func (e *expected) overlay(loaded *tile, places []int64) {
 	bound := make([]float64, len(places))
 	for i, place := range places {
 		if place >= 0 && e.stored[place] {
-			loaded.bits[i], bound[i] = e.at(place), float64(e.bound[place])
+			loaded.bits[i], bound[i] = e.at(place), e.boundAt(place)
 		}
 	}
 	loaded.bound = unlessZero(bound)
 }
 
-// allowed returns the largest difference from want that passes.
-func (e *expected) allowed(place int64, want float64) float64 {
+// boundAt includes the rounding of the atomics that have added to an element.
+func (e *expected) boundAt(place int64) float64 {
 	bound := float64(e.bound[place])
-	if !isFinite(want) {
+	if e.atomics == nil || e.atomics[place].terms == 0 {
 		return bound
 	}
-	if e.atomics != nil && e.atomics[place].terms > 0 {
-		// Twice, since the interpreter's own additions are f32 in no fixed order.
-		sum := e.atomics[place]
-		bound += 2 * new(Accuracy).sumBound(sumShape{terms: int(sum.terms)}).of(float64(sum.magnitude), want)
+	sum, total := e.atomics[place], e.typ.Decode(e.at(place))
+	if !isFinite(total) {
+		return bound
 	}
-	if bound == 0 || !e.typ.IsFloat() {
+	// Twice, since the interpreter's own additions are rounded, in no fixed order.
+	return bound + 2*new(Accuracy).sumBound(sumShape{terms: int(sum.terms)}).of(float64(sum.magnitude), total)
+}
+
+// allowed returns the largest difference from want that passes.
+func (e *expected) allowed(place int64, want float64) float64 {
+	bound := e.boundAt(place)
+	if bound == 0 || !e.typ.IsFloat() || !isFinite(want) {
 		return bound
 	}
 	format := e.typ.Format()

@@ -90,7 +90,9 @@ type printer struct {
 	decl  string      // the keyword of the declaration being printed
 	last  lexer.Token // comments aside
 	role  role        // of last
-	apart bool        // a declaration with a body has just ended
+	// atCallee says that last is a name that begins a statement, which no comparison can follow.
+	atCallee, atStatement bool
+	apart                 bool // a declaration with a body has just ended
 }
 
 func (p *printer) print(tokens Tokens) {
@@ -101,6 +103,7 @@ func (p *printer) print(tokens Tokens) {
 		}
 	}
 	l := line{indent: p.indent(tokens[0])}
+	p.atStatement = p.innermost().symbol == "{" && l.indent == p.innermost().indent+1
 	if last := len(tokens) - 1; last > 0 && tokens[last].Type == commentToken {
 		l.comment, tokens = commentText(tokens[last]), tokens[:last]
 	}
@@ -139,7 +142,7 @@ func (p *printer) closes(token lexer.Token) bool {
 }
 
 func (p *printer) opensParams(token lexer.Token) bool {
-	return is(token, "<") && p.decl == "kernel" && len(p.open) == 0
+	return is(token, "<") && p.decl == "kernel" && (len(p.open) == 0 || p.atCallee)
 }
 
 func (p *printer) indent(first lexer.Token) int {
@@ -198,7 +201,7 @@ func (p *printer) advance(token lexer.Token, indent int) {
 	case endsOperand(token) && before != operand: // a name after an operand is a word such as step
 		p.role = operand
 	}
-	p.last = token
+	p.last, p.atCallee, p.atStatement = token, p.atStatement && token.Type == identToken, false
 }
 
 func render(lines []line) string {

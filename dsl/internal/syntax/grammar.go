@@ -83,6 +83,7 @@ type Stmt struct {
 	Require *Expr   `parser:"| 'require' @@"`
 	Return  *Exprs  `parser:"| 'return' @@"`
 	Atomic  *Assign `parser:"| 'atomic' @@"`
+	Launch  *Launch `parser:"| (?= Ident '<' Ident '=') @@"`
 	Assign  *Assign `parser:"| @@"`
 }
 
@@ -120,12 +121,19 @@ type Let struct {
 	Value *Expr  `parser:"'=' @@"`
 }
 
-// Var declares a tile that may be assigned again.
+// Var declares a tile that may be assigned again, or outside the grids a temporary tensor.
 type Var struct {
-	Name  Name   `parser:"@@"`
-	Type  *Type  `parser:"(':' @@"`
-	Axes  []Name `parser:"     ('[' (@@ (',' @@)*)? ']')? )?"`
-	Value *Expr  `parser:"'=' @@"`
+	Name  Name    `parser:"@@"`
+	Type  *Type   `parser:"(':' @@"`
+	Axes  []*Expr `parser:"     ('[' (@@ (',' @@)*)? ']')? )?"`
+	Value *Expr   `parser:"('=' @@)?"`
+}
+
+// Launch calls a kernel with some of its parameters set. Without any, it is parsed as an Assign.
+type Launch struct {
+	Name   Name     `parser:"@@"`
+	Params []*Param `parser:"'<' @@ (',' @@)* '>'"`
+	Args   []*Expr  `parser:"'(' (@@ (',' @@)*)? ')'"`
 }
 
 // If picks code at compile time.

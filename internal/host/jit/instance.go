@@ -102,27 +102,33 @@ func (s *Source) signature(kernel *ir.Kernel) *runtime.Signature {
 	for _, param := range kernel.Params {
 		sig.Params[param.Name] = param.Value
 	}
-	type use struct {
-		arg  string
-		code ir.Code
-	}
-	used := map[use]bool{}
-	kernel.Body.Walk(func(op *ir.Op) {
-		if op.Arg != nil {
-			used[use{op.Arg.Name, op.Code}] = true
-		}
-	})
 	for i, arg := range kernel.Args {
 		sig.Arguments = append(sig.Arguments, runtime.Argument{
 			Name: arg.Name, Type: arg.Type, TypeParam: s.Kernel.Args[i].TypeParam, Shape: arg.Shape, Span: arg.Span,
 			Read: arg.Access != ir.Out, Written: arg.Access != ir.In,
-			Atomic: used[use{arg.Name, ir.Atomic}] && !used[use{arg.Name, ir.Store}] && !used[use{arg.Name, ir.Load}],
+			Atomic: startsWithAtomics(kernel, arg),
 		})
 	}
 	for _, require := range kernel.Requires {
 		sig.Requires = append(sig.Requires, runtime.Require(require))
 	}
 	return sig
+}
+
+// startsWithAtomics reports whether the first grid that touches a tensor does so only with atomics.
+func startsWithAtomics(kernel *ir.Kernel, arg *ir.Arg) bool {
+	var codes []ir.Code
+	for _, op := range kernel.Body.Ops {
+		(&ir.Block{Ops: []*ir.Op{op}}).Walk(func(access *ir.Op) {
+			if access.Arg == arg {
+				codes = append(codes, access.Code)
+			}
+		})
+		if len(codes) > 0 {
+			return !slices.ContainsFunc(codes, func(code ir.Code) bool { return code != ir.Atomic })
+		}
+	}
+	return false
 }
 
 // ScheduleNames lists the schedules that are declared for a target, or with "" for any.

@@ -10,6 +10,9 @@ import (
 
 // Alternatives lists up to most ways to fill a schedule in, the likelier first.
 func Alternatives(source *ir.Kernel, r plan.Request, most int) []ir.Schedule {
+	if len(source.Grids()) > 1 {
+		source, r = mainGrid(source, r)
+	}
 	p, err := planVariant(source, r, true, nil)
 	if err != nil {
 		return nil

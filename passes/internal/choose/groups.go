@@ -78,6 +78,10 @@ func (p *planner) findGroups(k *ir.Kernel) (groups []group) {
 	if len(operands) == 0 {
 		return nil
 	}
+	var reduced ir.Axes
+	for _, reduction := range edit.Find(k.Body, ir.ReduceSum, ir.ReduceMax, ir.ReduceMin) {
+		reduced = append(reduced, reduction.Axis)
+	}
 	var paired ir.Axes // along which two elements share a byte; joined, they would be stored by atomics
 	for _, store := range edit.Find(k.Body, ir.Store) {
 		if writesHalfBytes(store) {
@@ -87,7 +91,7 @@ func (p *planner) findGroups(k *ir.Kernel) (groups []group) {
 	for side := range 2 {
 		groups = append(groups, slices.DeleteFunc(slices.Clone(outline.Grid), func(decl *ir.Op) bool {
 			inBoth := slices.ContainsFunc(operands, func(pair [2]ir.Axes) bool { return pair[0].Has(decl.Axis) && pair[1].Has(decl.Axis) })
-			return inBoth || paired.Has(decl.Axis) || !operands[0][side].Has(decl.Axis) || !p.isJoinable(outline, decl)
+			return inBoth || paired.Has(decl.Axis) || reduced.Has(decl.Axis) || !operands[0][side].Has(decl.Axis) || !p.isJoinable(outline, decl)
 		}))
 	}
 	for _, nest := range nests {

@@ -47,6 +47,8 @@ func (s *stepper) neighbours(outer, inner *ir.Op) (map[*ir.Arg]int, bool) {
 		}
 		dim := slices.Index(op.Args, outer)
 		switch {
+		case op.Code.IsReduction() && pair.Has(op.Axis):
+			ok = false
 		case uses == 0:
 			ok = ok && (op.Var == nil || op.Var.Axes.Has(outer.Axis) == op.Var.Axes.Has(inner.Axis))
 		case uses == 2 && op.Arg != nil && dim >= 0 && dim+1 < len(op.Arg.Shape) && op.Args[dim+1] == inner:

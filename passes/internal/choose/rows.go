@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"tilec/internal/abi"
-	"tilec/internal/diag"
 	"tilec/internal/formula"
 	"tilec/ir"
 	"tilec/passes/internal/edit"
@@ -40,9 +39,6 @@ func (p *planner) settleRows(k *ir.Kernel) error {
 		if err := rows.Walk(k, open[len(open)-1]); err != nil {
 			return err
 		}
-	}
-	if p.request.DeviceTable && len(k.Temporaries) > 0 {
-		return diag.Errorf(k.Temporaries[0].Span, "this needs a workspace, which the host cannot size for groups that are known only on the device")
 	}
 	return nil
 }

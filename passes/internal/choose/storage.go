@@ -48,8 +48,7 @@ func (p *planner) describeTensors(k *ir.Kernel) error {
 		}
 		p.findAlignment(k, arg)
 	}
-	p.placeTemporaries(k)
-	return nil
+	return p.placeTemporaries(k)
 }
 
 // describePacked gives the strides of whole blocks of 16 rows, and of the dimensions outside them.

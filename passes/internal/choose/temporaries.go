@@ -5,22 +5,31 @@ import (
 	"slices"
 
 	"tilec/internal/abi"
+	"tilec/internal/diag"
 	"tilec/internal/formula"
 	"tilec/ir"
+	"tilec/ir/simt"
 )
 
 const workspaceAlignment = 256
 
 // placeTemporaries lays a kernel's temporaries out in the workspace, one after another, and makes arguments of them.
-func (p *planner) placeTemporaries(k *ir.Kernel) {
+func (p *planner) placeTemporaries(k *ir.Kernel) error {
 	for _, arg := range k.Temporaries {
+		if p.request.DeviceTable {
+			return diag.Errorf(arg.Span, "this needs a workspace, which the host cannot size for groups that are known only on the device")
+		}
 		p.placeInWorkspace(arg)
 		if len(accessesOf(k, arg)) > 0 {
+			for _, extent := range arg.Shape {
+				p.guard(binary(formula.Le, extent, simt.MaxSize), arg.Span, "the extents of %s are at most %d", arg.Name, simt.MaxSize)
+			}
 			p.findAlignment(k, arg)
 			k.Args = append(k.Args, arg)
 		}
 	}
 	k.Temporaries = nil
+	return nil
 }
 
 // placeInWorkspace gives a tensor the next bytes of the workspace, with its last dimension contiguous.

@@ -28,8 +28,8 @@ type overflow struct {
 	tileArea   int // of the lead product's result
 }
 
-// Variant plans the variant with the lowest estimate among those that fit.
-func Variant(source *ir.Kernel, r plan.Request, allocate Allocator) (*plan.Plan, error) {
+// planGrid plans, for a kernel of one grid, the variant with the lowest estimate among those that fit.
+func planGrid(source *ir.Kernel, r plan.Request, allocate Allocator) (*plan.Plan, error) {
 	var overflows []overflow
 	var tooLarge []*planner
 	var refusal error

@@ -104,6 +104,13 @@ func (s *finder) contract(b *edit.Builder, sum *ir.Op) *ir.Op {
 	if decl := s.Decl(sum.Axis); sum.Axis.Fixed == 1 || sum.Axis.Tile == 1 || decl.Code == ir.Whole && sum.Axis.Fixed > LongestWhole {
 		return b.Add(sum)
 	}
+	if s.Decl(sum.Axis).Code == ir.Grid {
+		if s.couldReuse(s.factors(&term{}, &edit.Builder{}, sum.Args[0], sum.Axis, nil), sum) {
+			s.found.Warnings = append(s.found.Warnings, diag.Warningf(sum.Span, "this product sums over a grid axis, so it runs on the vector units").
+				Helpf("sum over %s in a for loop, which the compiler splits among workgroups where that pays", sum.Axis.Name))
+		}
+		return b.Add(sum)
+	}
 	chain := b.Number(sum.Type, 0)
 	var rest []term
 	for _, t := range terms(sum.Args[0], false, nil) {

@@ -3,6 +3,8 @@
 package plan
 
 import (
+	"cmp"
+
 	"tilec/internal/abi"
 	"tilec/internal/diag"
 	"tilec/internal/formula"
@@ -22,15 +24,26 @@ const (
 
 // Plan is one variant of a kernel, ready to compile.
 type Plan struct {
-	Target   *target.Target
-	Steps    []*Step
-	Guards   []abi.Guard
-	Warnings []*diag.Diagnostic
+	Target *target.Target
+	Steps  []*Step
+	// GridSteps has the first step of each grid, if the kernel has several. Main is the step whose schedule names the variant.
+	GridSteps []int
+	Main      int
+	Guards    []abi.Guard
+	Warnings  []*diag.Diagnostic
 	// Remarks say which fast paths were declined, where, and what would keep them.
 	Remarks              []*diag.Diagnostic
 	Workspace            *formula.Expr
 	Grouped, DeviceTable bool
 	Menu                 menu.Menu
+}
+
+// LargerWorkspace returns the size that serves two launches in a row. Either size may be nil, for none.
+func LargerWorkspace(x, y *formula.Expr) *formula.Expr {
+	if x == nil || y == nil || x.Equal(y) {
+		return cmp.Or(x, y)
+	}
+	return formula.Binary(formula.Max, x, y)
 }
 
 // Step is one launch. What was decided for each axis, product and copy is recorded in its

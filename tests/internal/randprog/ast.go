@@ -89,6 +89,15 @@ type argument struct {
 	number string  // of a size or a scalar
 	shape  []*expr // of a tensor
 	tensor Tensor
+	// staged says that a call of another kernel copies this input to a temporary, which the grid reads instead.
+	staged bool
+}
+
+func (a *argument) nameInGrid() string {
+	if a.staged {
+		return a.name + "_copy"
+	}
+	return a.name
 }
 
 type axisKind int

@@ -40,6 +40,7 @@ type generator struct {
 	lean            bool           // see makeLean
 	favoursProducts bool
 	irregular       []axisKind // in a lean program, those whose ranges need not be plain
+	stages          bool       // some inputs pass through temporaries
 	opensAxes       bool       // most of its whole axes have any length
 	aligned         bool       // its extents are multiples of 16, as copy engines need
 	mostWork        int        // index combinations under one operation; it keeps the emulator quick
@@ -144,7 +145,7 @@ func (g *generator) program(seed uint64) *Program {
 	g.strided, g.fuel = g.oneIn(3), pick(g, 0, 1, 1, 2, 2, 2, 3, 3, 4)
 	g.mostWork, g.aligned = 1<<15, g.oneIn(8)
 	g.favourite = typ(g.word(floatTypes + " f8e8m0 f4e2m1 " + integerTypes + " bool bool bool"))
-	g.opensAxes = g.oneIn(3)
+	g.opensAxes, g.stages = g.oneIn(3), g.oneIn(8)
 	effects := pick(g, 1, 1, 1, 1, 2, 2, 3)
 	if g.oneIn(2) {
 		g.makeLean()

@@ -14,7 +14,7 @@ func (g *generator) newTensor(r role, t typ, data Tensor, shape ...*expr) *argum
 	if g.strided && (r == roleInput || t.elem().Bits() >= 8) && !g.oneIn(3) {
 		data.Layout = g.layout(len(shape), t)
 	}
-	return &argument{name: g.name(prefix), role: r, typ: t, shape: shape, tensor: data}
+	return &argument{name: g.name(prefix), role: r, typ: t, shape: shape, tensor: data, staged: r == roleInput && g.stages && g.oneIn(4)}
 }
 
 func (g *generator) layout(rank int, t typ) (l Layout) {

@@ -94,6 +94,9 @@ func (p *Program) Case(device string) Case {
 			launch.Tensors[a.name] = a.tensor
 			declaration += "[" + strings.Join(w.exprs(a.shape), ", ") + "]"
 		}
+		if a.staged {
+			w.stage(a)
+		}
 		switch {
 		case a.role == roleOutput:
 			outputs = append(outputs, declaration)
@@ -131,6 +134,19 @@ type printer struct {
 	functions    []string
 	hasParameter bool
 	usesLibrary  bool
+}
+
+// stage prints the temporary of an input, and the call that fills it.
+func (w *printer) stage(a *argument) {
+	var extents, ranges, indices []string
+	for dim := range a.shape {
+		extents, indices = append(extents, fmt.Sprint("E", dim)), append(indices, fmt.Sprint("e", dim))
+		ranges = append(ranges, indices[dim]+" in "+extents[dim])
+	}
+	w.functions = append(w.functions, fmt.Sprintf("kernel copy_%s<T>(x: T[%s]) -> (y: T[%[2]s]) {\n    grid %s { y[%s] = x[%[4]s] }\n}\n\n",
+		a.name, strings.Join(extents, ", "), strings.Join(ranges, ", "), strings.Join(indices, ", ")))
+	w.line(1, "var %s: %s[%s]", a.nameInGrid(), a.typ, strings.Join(w.exprs(a.shape), ", "))
+	w.line(1, "copy_%s(%[1]s, %s)", a.name, a.nameInGrid())
 }
 
 func (w *printer) line(depth int, format string, args ...any) {
@@ -226,7 +242,7 @@ func (w *printer) expr(e *expr) string {
 func (w *printer) outline(e *expr, args []string) string {
 	shared := e.over.with(e.along...).names()
 	if e.argument != nil {
-		shared = append(shared, e.argument.name)
+		shared = append(shared, e.argument.nameInGrid())
 	}
 	var parameters []string
 	for i := range args {
@@ -252,7 +268,7 @@ func (e *expr) spell(args []string) string {
 	case index:
 		return e.over[0].name
 	case load:
-		return e.argument.name + "[" + list + "]"
+		return e.argument.nameInGrid() + "[" + list + "]"
 	case named:
 		return e.value.name
 	case prefix:

@@ -168,6 +168,9 @@ func argumentEdits(a *argument, live *parts) (edits []edit) {
 		}
 		return edits
 	}
+	if a.staged {
+		edits = append(edits, set(&a.staged, false))
+	}
 	if !reflect.ValueOf(a.tensor.Layout).IsZero() {
 		edits = append(edits, set(&a.tensor.Layout, Layout{}))
 	}

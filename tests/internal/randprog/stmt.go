@@ -87,6 +87,13 @@ func (g *generator) atomic(s axes) bool {
 	if !addsSafely(x) {
 		x = tamed(x)
 	}
+	// The atomic may finish a sum over axes of the grid and of plain loops.
+	over := g.some(s).where(func(a *axis) bool {
+		return (a.kind == gridAxis || a.kind == plainFor) && !s.with(g.scope.around...).closed().boundedBy(a, nil)
+	})
+	if len(over) > 0 && g.oneIn(2) {
+		x, s = safeReduce("sum", over, x), s.without(over...)
+	}
 	var dimensions []dimension
 	for _, a := range g.mostlyInOrder(s) {
 		if !x.axes().has(a) || !g.oneIn(3) {
