@@ -125,8 +125,13 @@ func (t *translator) keepsRows(s *syntax.Stmt, v *variable) bool {
 	for _, loop := range t.loops[v.loops:] {
 		for _, bounding := range loop.bounds.Without(v.Axes...) {
 			a := t.axes[bounding]
-			if a.isSingle() {
+			if a.Fixed == 1 {
 				continue
+			}
+			if loop.kind == branchAxis {
+				t.failf(s.Assign.Target.Tokens, "whether this takes place varies along %s, but %s has only the axes %s", a.Name, v.Name, axisList(v.Axes)).
+					Notef("see the condition or the break at %s", loop.Span).Helpf("give %s the axis %s, or use where inside a reduction", v.Name, a.Name)
+				return false
 			}
 			t.failf(s.Assign.Target.Tokens, "the range of %s varies along %s, but %s has only the axes %s", loop.Name, a.Name, v.Name, axisList(v.Axes)).
 				Helpf("give %s the axis %s", v.Name, a.Name)

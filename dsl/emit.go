@@ -30,7 +30,7 @@ func newBlock() *block { return &block{Block: &ir.Block{}, computed: map[computa
 
 // emit appends op to the current block, or returns an equal operation that it already has.
 func (t *translator) emit(at syntax.Tokens, op *ir.Op) *ir.Op {
-	changes := op.Code == ir.Get || op.Code == ir.Load && op.Arg.Access != ir.In
+	changes := op.Code == ir.Get || op.Code == ir.Atomic || op.Code == ir.Load && op.Arg.Access != ir.In
 	if op.Type != elem.None && !changes {
 		key := computation{code: op.Code, typ: op.Type, bits: op.Bits, name: op.Name, arg: op.Arg, axis: op.Axis, joins: op.Combiner}
 		copy(key.args[:], op.Args)
@@ -85,7 +85,7 @@ func tile(op *ir.Op) value {
 // prune removes the operations whose results are never used.
 func prune(b *ir.Block, used map[*ir.Op]bool) {
 	for _, op := range slices.Backward(b.Ops) {
-		if op.Type != elem.None && !used[op] {
+		if op.Type != elem.None && op.Code != ir.Atomic && !used[op] {
 			continue
 		}
 		used[op] = true

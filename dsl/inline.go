@@ -91,7 +91,8 @@ func (t *translator) returnValue(n *syntax.Node) {
 		t.failf(n.Tokens, "only a fn returns a value").Helpf("a kernel stores into its outputs")
 		return
 	case len(t.loops) > f.loops:
-		t.failf(n.Tokens, "cannot return from inside a loop").Helpf("keep the result in a var, and return it after the loop")
+		t.failf(n.Tokens, "cannot return from inside a loop or a run-time if").
+			Helpf("keep the result in a var and return it afterwards, or choose it with where")
 		x.value = nil
 	case f.fn.decl.Results != nil:
 		x.value = t.typedResults(x, f.fn.decl.Results)

@@ -2,6 +2,7 @@ package dsl
 
 import (
 	"maps"
+	"slices"
 
 	"tilec/dsl/internal/syntax"
 	"tilec/internal/formula"
@@ -30,12 +31,17 @@ func (t *translator) bound(e *syntax.Expr) *ir.Op {
 	return nil
 }
 
-func (t *translator) declareAxis(name syntax.Name, kind axisKind, ends []*ir.Op) *axis {
-	a := &axis{Axis: &ir.Axis{Name: name.Text, Span: t.span(name.Tokens)}, kind: kind, bounds: axesOf(ends), start: ends[0]}
+func (t *translator) newAxis(at syntax.Tokens, name string, kind axisKind, ends []*ir.Op) *axis {
+	a := &axis{Axis: &ir.Axis{Name: name, Span: t.span(at)}, kind: kind, bounds: axesOf(ends), start: ends[0]}
 	if t.axes[a.Axis] = a; len(t.axes) > maxAxes {
-		t.failf(name.Tokens, "the kernel has more than %d axes", maxAxes)
+		t.failf(at, "the kernel has more than %d axes and run-time ifs", maxAxes)
 		t.halted = true
 	}
+	return a
+}
+
+func (t *translator) declareAxis(name syntax.Name, kind axisKind, ends []*ir.Op) *axis {
+	a := t.newAxis(name.Tokens, name.Text, kind, ends)
 	visible, _ := t.lookup(name.Text)
 	if outer, ok := visible.(*axis); ok {
 		t.failf(name.Tokens, "%s is already an axis here", name.Text).Notef("the first is at %s", outer.Span)
@@ -51,7 +57,7 @@ func (t *translator) declareAxis(name syntax.Name, kind axisKind, ends []*ir.Op)
 func (t *translator) open(at syntax.Tokens, code ir.Code, a *axis, ends []*ir.Op) {
 	body := newBlock()
 	t.emit(at, &ir.Op{Code: code, Axis: a.Axis, Args: ends, Body: body.Block})
-	t.block, t.loops = body, append(t.loops, a)
+	t.block, t.loops = body, append(slices.Clip(t.loops), a)
 }
 
 func (t *translator) gridStmt(s *syntax.Stmt) {
@@ -89,14 +95,21 @@ func (t *translator) forStmt(s *syntax.For) {
 		kind = steppedFor
 		step, _ = t.integerIn(s.Step.Tree(), "the step", 1, maxTile)
 	}
-	outer, loops := t.block, t.loops
-	t.nested(func() {
-		a := t.declareAxis(s.Range.Name, kind, ends)
-		a.Fixed = step
-		t.open(s.Range.Tokens, ir.For, a, ends)
-		t.stmts(s.Body)
+	t.withBreaks(s.Range.Tokens, func(e exits) (a *axis) {
+		outer, loops := t.block, t.loops
+		t.nested(func() {
+			a = t.declareAxis(s.Range.Name, kind, ends)
+			a.Fixed, a.exits = step, e
+			t.open(s.Range.Tokens, ir.For, a, ends)
+			if e.going != nil {
+				outer.Ops[len(outer.Ops)-1].Var = e.going.Var
+			}
+			t.openWhileGoing(s.Range.Tokens, a)
+			t.stmts(s.Body)
+		})
+		t.block, t.loops = outer, loops
+		return a
 	})
-	t.block, t.loops = outer, loops
 }
 
 func (t *translator) axisStmt(s *syntax.Axis) {

@@ -102,39 +102,9 @@ func (t *translator) store(s *syntax.Stmt, target *syntax.Node) {
 			return
 		}
 	}
-	t.write(s, ir.Store, e, x)
-}
-
-func (t *translator) atomic(s *syntax.Stmt) {
-	target := s.Atomic.Target.Tree()
-	if target.Kind != syntax.Index || s.Atomic.Op != "+=" && s.Atomic.Op != "-=" {
-		t.failf(s.Tokens, "atomic only adds to a tensor's elements").Helpf("write atomic y[...] += value")
-		return
-	}
-	e := t.destination(target)
-	x := t.expr(s.Atomic.Value.Tree())
-	if e == nil {
-		return
-	}
-	if e.arg.Type != elem.F32 && e.arg.Type != elem.I32 {
-		t.failf(e.at, "atomic adds to f32 or i32, but %s holds %s", e.arg.Name, e.arg.Type)
-		return
-	}
-	if s.Atomic.Op == "-=" {
-		x.value = t.unary(x.at, "-", x)
-	}
-	t.write(s, ir.Atomic, e, x)
-}
-
-func (t *translator) write(s *syntax.Stmt, code ir.Code, e *element, x operand) {
-	op := t.coerce(x, e.arg.Type, t.spelledTypes[e.arg])
-	if op == nil {
-		return
-	}
-	args := append(slices.Clone(e.subscripts), op)
-	write := &ir.Op{Code: code, Axes: axesOf(args), Args: args, Arg: e.arg}
-	if code == ir.Atomic && t.addsOnce(e, write, ir.ReduceSum) || code == ir.Store && t.storesOnce(e, op) {
-		t.emit(s.Tokens, write)
+	if op := t.coerce(x, e.arg.Type, t.spelledTypes[e.arg]); op != nil && t.storesOnce(e, op) {
+		args := append(slices.Clone(e.subscripts), op)
+		t.emit(s.Tokens, &ir.Op{Code: ir.Store, Axes: axesOf(args), Args: args, Arg: e.arg})
 	}
 }
 
@@ -158,7 +128,7 @@ func (t *translator) storesOnce(e *element, op *ir.Op) bool {
 // size is the compiler's to choose.
 func (t *translator) reachesAll(e *element, axes ir.Axes) bool {
 	for _, a := range t.loops {
-		if axes.Has(a.Axis) || a.isSingle() || a.kind == steppedFor || t.skipped {
+		if axes.Has(a.Axis) || a.isSingle() || a.kind == steppedFor || a.kind == branchAxis || t.skipped {
 			continue
 		}
 		mistake := t.failf(e.at, "this store leaves out %s, so each tile of %s would write the same elements", a.Name, a.Name)

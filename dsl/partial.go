@@ -80,19 +80,12 @@ func keepsPartial(op *ir.Op, how ir.Code, parts []*partial) bool {
 
 // addsOnce checks that an atomic takes each index of the grid and of the plain loops once, whatever their tiles.
 func (t *translator) addsOnce(e *element, atomic *ir.Op, how ir.Code) bool {
-	axes, op := atomic.Axes, atomic.Args[len(atomic.Args)-1]
+	axes, op := t.repeatedAxes(atomic.Axes), atomic.Args[len(atomic.Args)-1]
 	p := t.partialOf(op)
 	if p == nil {
 		return t.reachesAll(e, axes)
 	}
-	repeated := axes
-	for _, a := range t.loops {
-		repeated = repeated.Union(a.bounds)
-	}
-	for _, a := range repeated {
-		repeated = repeated.Union(t.boundingAxes(a))
-	}
-	if p.how == how && !slices.ContainsFunc(p.over, repeated.Has) {
+	if p.how == how && how != "" && !slices.ContainsFunc(p.over, axes.Has) {
 		t.markFinished(op)
 		t.partials[atomic] = &partial{isFinished: true}
 	}

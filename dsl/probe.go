@@ -18,7 +18,9 @@ func (t *translator) print(n *syntax.Node, conditions []*syntax.Node) value {
 	}
 	var around ir.Axes
 	for _, loop := range t.loops {
-		around = append(around, loop.Axis)
+		if around = around.Union(loop.bounds); loop.kind != branchAxis {
+			around = around.Union(ir.Axes{loop.Axis})
+		}
 	}
 	return t.probe(n, ir.Print, holds, t.exprs(n.Args), around)
 }

@@ -75,8 +75,12 @@ func (t *translator) axisNamed(n *syntax.Node) *axis {
 func (t *translator) isFreeOfLoops(at syntax.Tokens, a *axis) bool {
 	for _, loop := range t.loops {
 		if a.isOpen() && loop.bounds.Has(a.Axis) {
-			t.failf(at, "%s has no max, and the range of %s varies along it, so nothing in that loop can reduce over it", a.Name, loop.Name).
-				Helpf("compute this before the loop, or give %s a max", a.Name)
+			what, kind := "the range of "+loop.Name, "loop"
+			if loop.kind == branchAxis {
+				what, kind = "the condition", "if"
+			}
+			t.failf(at, "%s has no max, and %s varies along it, so nothing in that %s can reduce over it", a.Name, what, kind).
+				Helpf("compute this before the %s, or give %s a max", kind, a.Name)
 			return false
 		}
 	}

@@ -32,8 +32,15 @@ func (t *translator) resolveStmt(s *syntax.Stmt) {
 		t.resolveKernelCall(call)
 		return
 	}
+	if s.IsBreak() {
+		return
+	}
 	t.resolveExprs(s.Require)
-	for _, assign := range []*syntax.Assign{s.Assign, s.Atomic} {
+	assigns := []*syntax.Assign{s.Assign, s.Atomic}
+	if s.Let != nil {
+		assigns = append(assigns, s.Let.Atomic)
+	}
+	for _, assign := range assigns {
 		if assign != nil {
 			t.resolveExprs(assign.Target, assign.Value)
 		}

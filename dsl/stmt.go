@@ -22,11 +22,17 @@ func (t *translator) body(k *Kernel) {
 }
 
 func (t *translator) stmts(b *syntax.Block) {
-	for _, s := range b.Stmts {
+	block, loops := t.block, t.loops
+	defer func() { t.block, t.loops = block, loops }()
+	for i, s := range b.Stmts {
 		if t.frame != nil && t.frame.returned {
 			return
 		}
-		t.stmt(s)
+		loop := t.innermostLoop()
+		before := loop.breakCount()
+		if t.stmt(s); loop.breakCount() > before && i+1 < len(b.Stmts) {
+			t.openWhileGoing(s.Tokens, loop)
+		}
 	}
 }
 
@@ -36,10 +42,14 @@ func (t *translator) stmt(s *syntax.Stmt) {
 		return
 	}
 	switch {
-	case s.Let != nil:
-		t.let(s.Let)
+	case s.Let != nil && s.Let.Atomic == nil:
+		t.let(s.Let, t.eval(s.Let.Value.Tree()))
+	case s.IsBreak():
+		t.breakStmt(s)
 	case s.If != nil:
-		t.pick(s.If)
+		t.pick(s.If.Branches, s.If.Else)
+	case s.Require != nil && t.isMasked():
+		t.failf(s.Tokens, "require is checked before the launch, so it cannot depend on a run-time if").Helpf("move it out, or use assert")
 	case s.Require != nil:
 		t.require(s.Require.Tree())
 	case s.Return != nil:
@@ -54,6 +64,8 @@ func (t *translator) stmt(s *syntax.Stmt) {
 		t.callStmt(s.Assign.Target.Tree())
 	case !t.inGrid || t.atLaunch:
 		t.outsideGrid(s)
+	case s.Let != nil:
+		t.let(s.Let, operand{t.atomic(s.Tokens, s.Let.Atomic, true), s.Let.Atomic.Target.Tokens})
 	case s.For != nil:
 		t.forStmt(s.For)
 	case s.Axis != nil:
@@ -61,7 +73,7 @@ func (t *translator) stmt(s *syntax.Stmt) {
 	case s.Var != nil:
 		t.varStmt(s)
 	case s.Atomic != nil:
-		t.atomic(s)
+		t.atomic(s.Tokens, s.Atomic, false)
 	default:
 		t.assign(s)
 	}
@@ -72,8 +84,8 @@ func (t *translator) outsideGrid(s *syntax.Stmt) {
 	t.resolveStmt(s)
 }
 
-func (t *translator) let(s *syntax.Let) {
-	x := t.bindable(t.eval(s.Value.Tree()))
+func (t *translator) let(s *syntax.Let, x operand) {
+	x = t.bindable(x)
 	if len(s.Names) > 1 {
 		t.letSeveral(s, x)
 		return
@@ -82,54 +94,6 @@ func (t *translator) let(s *syntax.Let) {
 		x.value = t.typed(x, t.typeExpr(s.Type.Tree()), syntax.Text(s.Type.Tokens))
 	}
 	t.declare(s.Names[0], x.value)
-}
-
-// pick translates the first branch whose condition holds. The others may be meaningless
-// for these parameters, so only their names are checked.
-func (t *translator) pick(s *syntax.If) {
-	decided := false
-	for _, branch := range s.Branches {
-		if decided {
-			t.resolveExpr(branch.Cond.Tree())
-			t.resolveBlock(branch.Body)
-			continue
-		}
-		holds, known := t.condition(branch.Cond.Tree())
-		t.branch(branch.Body, holds)
-		decided = holds || !known
-		if !known {
-			t.skip()
-		}
-	}
-	if s.Else != nil {
-		t.branch(s.Else, !decided)
-	}
-}
-
-func (t *translator) branch(b *syntax.Block, taken bool) {
-	if taken {
-		t.nested(func() { t.stmts(b) })
-	} else {
-		t.resolveBlock(b)
-	}
-}
-
-// skip notes that it is unknown what code ran, and so what a function returns.
-func (t *translator) skip() {
-	t.skipped = true
-	if t.frame != nil {
-		t.frame.result, t.frame.returned = nil, true
-	}
-}
-
-func (t *translator) condition(n *syntax.Node) (holds, known bool) {
-	x := t.expr(n)
-	if t.all(bools, x) && !x.isConstant() {
-		t.failf(n.Tokens, "if picks code at compile time, but %s is known only at run time", x.text()).
-			Helpf("choose between values with where(condition, a, b)")
-	}
-	holds, known = x.value.(bool)
-	return holds, known
 }
 
 func (t *translator) callStmt(n *syntax.Node) {

@@ -40,6 +40,7 @@ const (
 	plainFor
 	steppedFor
 	wholeAxis
+	branchAxis // of a run-time if
 )
 
 // axis is a declared axis.
@@ -47,6 +48,7 @@ type axis struct {
 	*ir.Axis
 	kind   axisKind
 	bounds ir.Axes // along which its range varies
+	exits  exits   // of a for
 	start  *ir.Op
 	length int64 // of an open axis, if that is constant
 }

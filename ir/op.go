@@ -86,13 +86,15 @@ const (
 	Declare Code = "var"
 	Set     Code = "set"
 	// Store writes its last operand, which has Arg's type, to Arg[the others], and
-	// Atomic adds it. Elements outside the dimensions are dropped.
+	// Atomic adds it, or takes the "max" or "min" that its Name says. Elements outside the dimensions are dropped.
+	// An Atomic with a type gives what each element held, or 0, for all the indices that it takes place for.
 	Store  Code = "store"
 	Atomic Code = "atomic"
 	// Grid and For run Body for each tile of Axis over Args[0] .. Args[1], both i32.
 	// A Grid's body is scalar operations and the next Grid, or else the kernel's work.
 	// A For's fixed steps begin at Args[0] if that has no axes, else at multiples of
-	// the step. Where its bounds vary, a row with no index in a step keeps its Vars.
+	// the step. Where its bounds vary, a row with no index in a step keeps its Vars. So a For over
+	// 0 .. i32(c) with a step of 1 is a run-time if. A For with a Var ends once that is false in all rows.
 	Grid Code = "grid"
 	For  Code = "for"
 	// Whole declares Axis over Args[0] .. Args[1], as one tile, for the rest of its
@@ -143,6 +145,18 @@ func (c Code) IsElementwise() bool {
 		return true
 	}
 	return false
+}
+
+// Condition returns the bool of a For that stands for a run-time if, or else nil.
+func (op *Op) Condition() *Op {
+	if op.Code != For || op.Axis.Fixed != 1 {
+		return nil
+	}
+	start, isConstant := op.Args[0].Int()
+	if end := op.Args[1]; isConstant && start == 0 && end.Code == Convert && end.Args[0].Type == elem.Bool {
+		return end.Args[0]
+	}
+	return nil
 }
 
 // Int returns the value of an integer or bool constant.

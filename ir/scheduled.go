@@ -24,9 +24,9 @@ const (
 
 	Read     Code = "read"      // Arg[Args…], or 0 where the last operand, which says "in bounds", is false
 	Write    Code = "write"     // Arg[Args…] = the last operand but one, where the last is true; Bits numbers the source's stores
-	WriteAdd Code = "write.add" // as Write, adding atomically
+	WriteAdd Code = "write.add" // as Write, for an Atomic
 
-	Loop Code = "loop" // runs Body with its own value going from Args[0] to Args[1] in steps of Args[2]
+	Loop Code = "loop" // runs Body with its own value going from Args[0] to Args[1] in steps of Args[2], or until its i32 Var is 0
 	If   Code = "if"   // runs Body if the scalar Args[0] holds
 
 	SharedStore Code = "put"  // writes Args[1] to slot Args[0] of Buffer

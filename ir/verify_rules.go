@@ -78,9 +78,9 @@ var rules = map[Code]rule{
 	Declare: {anyForm, 1, aVar, 0, (*verifier).declare},
 	Set:     {anyForm, 1, aVar, 0, (*verifier).set},
 	Store:   {untiled, 1, anArg, aBuffer, (*verifier).store},
-	Atomic:  {untiled, 1, anArg, 0, (*verifier).store},
+	Atomic:  {untiled, 1, anArg, aType | aName, (*verifier).atomic},
 	Grid:    {untiled, 2, anAxis | aBody, 0, (*verifier).rangeOf},
-	For:     {untiled, 2, anAxis | aBody, 0, (*verifier).rangeOf},
+	For:     {untiled, 2, anAxis | aBody, aVar, (*verifier).rangeOf},
 	Whole:   {untiled, 2, anAxis, 0, (*verifier).rangeOf},
 
 	Dot:              {planned | tiled, 3, aType | anAxis | aProduct, 0, (*verifier).dot},
@@ -94,8 +94,8 @@ var rules = map[Code]rule{
 	Assume:           {tiled, 1, aType, someBits, arithmetic(1, integers).check},
 	Read:             {tiled, 1, aType | anArg, 0, (*verifier).load},
 	Write:            {tiled, 2, anArg, someBits, (*verifier).store},
-	WriteAdd:         {tiled, 2, anArg, someBits, (*verifier).store},
-	Loop:             {tiled, 3, aType | aBody, someFlags, (*verifier).counter},
+	WriteAdd:         {tiled, 2, anArg, someBits | aType | aName, (*verifier).atomic},
+	Loop:             {tiled, 3, aType | aBody, someFlags | aVar, (*verifier).counter},
 	If:               {tiled, 1, aBody, 0, func(v *verifier, op *Op) { v.scalars(op.Args, elem.Bool) }},
 	SharedStore:      {tiled, 2, aBuffer, 0, (*verifier).sharedStore},
 	SharedLoad:       {tiled, 1, aType | aBuffer, someFlags, (*verifier).sharedLoad},
@@ -213,15 +213,27 @@ func (v *verifier) load(op *Op) {
 	v.yields(op, op.Arg.Type, axesOf(op.Args))
 }
 
-func (v *verifier) store(op *Op) {
+func (v *verifier) write(op *Op) {
 	v.holds(op.Arg.Access != In, "%s is an input, so it cannot be written", op.Arg.Name)
 	v.access(op)
-	if value := op.Args[len(op.Arg.Shape):][:1]; op.Code == Atomic || op.Code == WriteAdd {
-		v.holds(v.alike(value, elem.F32, elem.I32) == op.Arg.Type, "%s holds %s", op.Arg.Name, op.Arg.Type)
-	} else {
-		v.alike(value, op.Arg.Type)
-	}
+}
+
+func (v *verifier) store(op *Op) {
+	v.write(op)
+	v.alike(op.Args[len(op.Arg.Shape):][:1], op.Arg.Type)
 	v.yields(op, elem.None, axesOf(op.Args))
+}
+
+func (v *verifier) atomic(op *Op) {
+	v.write(op)
+	value := op.Args[len(op.Arg.Shape):][:1]
+	v.holds(v.alike(value, elem.F32, elem.I32, elem.F16, elem.BF16) == op.Arg.Type, "%s holds %s", op.Arg.Name, op.Arg.Type)
+	v.holds(op.Name == "" || op.Name == string(Max) || op.Name == string(Min), "it cannot take a %s", op.Name)
+	if op.Type == elem.None {
+		v.yields(op, elem.None, axesOf(op.Args))
+	} else {
+		v.yields(op, op.Arg.Type, axesOf(op.Args).Union(op.Axes))
+	}
 }
 
 func (v *verifier) assign(op *Op) {

@@ -18,6 +18,8 @@ type machine struct {
 	values map[*ir.Op]*tile
 	vars   map[*ir.Var]*variable
 	live   *tile // the rows that have an index in this step of every enclosing loop
+	// doubtful has the live rows that a device may leave out, since rounding could turn the condition of an if.
+	doubtful *tile
 	// bounding holds the axes along which the enclosing loops' ranges vary.
 	bounding ir.Axes
 
@@ -96,6 +98,12 @@ func (m *machine) execute(op *ir.Op) (err error) {
 		}
 		m.set(op)
 	case ir.Store, ir.Atomic, ir.Print, ir.Assert:
+		if op.Type != elem.None {
+			if err := checkHeld(op, m.elements(op.Axes)); err != nil {
+				return err
+			}
+			return m.storeOrProbe(op)
+		}
 		return m.inPieces(op, func(piece *machine) error { return piece.storeOrProbe(op) })
 	case ir.Get:
 		if m.plan.needed[op] {
@@ -171,6 +179,9 @@ func (m *machine) set(op *ir.Op) {
 			state.sum = m.startSum(state.value)
 		}
 		m.addToLiveRows(state.sum, sum, live)
+		for i, doubt := range m.doubtsOver(state.sum.axes) {
+			state.sum.inherited[i] += doubt
+		}
 		return
 	}
 	old := m.get(op.Var)
@@ -178,6 +189,7 @@ func (m *machine) set(op *ir.Op) {
 	if live != nil {
 		state.value = choose(m.broadcast(live, old.axes), state.value, old)
 	}
+	state.value = unbounded(state.value, m.doubtsOver(old.axes))
 }
 
 // axisRange holds an axis's bounds for each index of the axes that they vary with.
@@ -185,6 +197,7 @@ type axisRange struct {
 	axes       ir.Axes
 	from, to   []int64
 	first, end int64 // around all the rows that are not empty
+	doubtful   *tile // the rows of an if whose condition could go either way, which count as taken
 }
 
 func (m *machine) rangeOf(op *ir.Op) (axisRange, error) {
@@ -195,6 +208,12 @@ func (m *machine) rangeOf(op *ir.Op) (axisRange, error) {
 	r := axisRange{axes: from.axes.Union(to.axes), first: math.MaxInt32, end: math.MinInt32}
 	r.from = each(spread(m.windows, from.bits, from.axes, r.axes), elem.I32.Int)
 	r.to = each(spread(m.windows, to.bits, to.axes, r.axes), elem.I32.Int)
+	if op.Condition() != nil && to.bound != nil {
+		r.doubtful = &tile{typ: elem.Bool, axes: r.axes, bits: each(spread(m.windows, to.bound, to.axes, r.axes), func(b float64) uint64 { return truth(b > 0) })}
+		for i, isDoubtful := range r.doubtful.bits {
+			r.to[i] |= int64(isDoubtful)
+		}
+	}
 	// An absent row's bounds may be anything, and must not stretch the loop.
 	var present []uint64
 	if mask := m.within(m.presence(r.axes), r.axes); mask != nil {
@@ -247,9 +266,9 @@ func (m *machine) loop(op *ir.Op) error {
 		return err
 	}
 	step, outer := int64(m.plan.tiles[op.Axis]), m.live
-	bounding := m.bounding
-	defer func() { m.live, m.bounding = outer, bounding }()
-	m.bounding = bounding.Union(r.axes)
+	bounding, doubtful, patience := m.bounding, m.doubtful, doubtfulSteps
+	defer func() { m.live, m.bounding, m.doubtful = outer, bounding, doubtful }()
+	m.bounding, m.doubtful = bounding.Union(r.axes), m.either(doubtful, r.doubtful)
 	start := r.first
 	if len(op.Args[0].Axes) > 0 && op.Axis.Fixed > 0 {
 		start -= (start%step + step) % step
@@ -275,6 +294,9 @@ func (m *machine) loop(op *ir.Op) error {
 		}
 		if err := run(op.Body); err != nil {
 			return err
+		}
+		if op.Var != nil && !m.goesOn(op.Var, &patience) {
+			break
 		}
 	}
 	return nil

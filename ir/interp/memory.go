@@ -2,6 +2,7 @@ package interp
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -254,7 +255,7 @@ func (m *machine) store(op *ir.Op) {
 			}
 		}
 	}
-	value := unbounded(m.broadcast(m.values[op.Args[len(subscripts)]], axes), doubt)
+	value := unbounded(unbounded(m.broadcast(m.values[op.Args[len(subscripts)]], axes), doubt), m.doubtsOver(axes))
 	if op.Code == ir.Atomic || mem.typ.Bits() < 8 {
 		mem.mu.Lock()
 		defer mem.mu.Unlock()
@@ -263,18 +264,44 @@ func (m *machine) store(op *ir.Op) {
 	if mem.expected != nil {
 		places, _ = m.offsets(&mem.expected.array, subscripts, axes)
 	}
-	add := binaryFunction(ir.Add, mem.typ)
+	if op.Code == ir.Atomic {
+		m.update(op, offsets, places, value)
+		return
+	}
 	for i, offset := range offsets {
 		switch {
 		case offset < 0:
-		case places != nil && op.Code == ir.Atomic:
-			mem.expected.add(places[i], mem.at(offset), value.bits[i], value.boundAt(i), add)
 		case places != nil:
 			mem.expected.set(places[i], value.bits[i], value.boundAt(i))
-		case op.Code == ir.Atomic:
-			mem.put(offset, add(mem.at(offset), value.bits[i]))
 		default:
 			mem.put(offset, value.bits[i])
 		}
+	}
+}
+
+// update does an atomic. What it finds depends on the order, so that has no bound.
+func (m *machine) update(op *ir.Op, offsets, places []int64, value *tile) {
+	mem, code := m.memory[op.Arg], cmp.Or(ir.Code(op.Name), ir.Add)
+	join, found := binaryFunction(code, mem.typ), make([]uint64, len(offsets))
+	if join == nil { // a 16-bit float
+		join = func(x, y uint64) uint64 {
+			return mem.typ.Encode(realBinary[code](mem.typ.Decode(x), mem.typ.Decode(y)))
+		}
+	}
+	for i, offset := range offsets {
+		switch {
+		case offset < 0:
+		case places != nil:
+			found[i] = mem.expected.update(places[i], mem.at(offset), value.bits[i], value.boundAt(i), code, join)
+		default:
+			found[i] = mem.at(offset)
+			mem.put(offset, join(found[i], value.bits[i]))
+		}
+	}
+	if op.Type != elem.None {
+		m.values[op] = &tile{typ: op.Type, axes: value.axes, bits: found}
+	}
+	if op.Type != elem.None && m.accuracy != nil {
+		m.values[op].bound = slices.Repeat([]float64{math.Inf(1)}, len(found))
 	}
 }

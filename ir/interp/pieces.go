@@ -240,7 +240,7 @@ func (m *machine) piece(op *ir.Op, wanted cuts) *machine {
 		w.present = p.narrow(whole.windows[axis].present)
 		p.windows[axis] = w
 	}
-	p.live = p.narrow(whole.live)
+	p.live, p.doubtful = p.narrow(whole.live), p.narrow(whole.doubtful)
 	return p
 }
 

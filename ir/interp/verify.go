@@ -72,24 +72,29 @@ func (e *expected) set(place int64, bits uint64, bound float64) {
 	}
 }
 
-// add does an atomic addition to an element that held initial before the run.
-func (e *expected) add(place int64, initial, bits uint64, bound float64, add func(x, y uint64) uint64) {
+// update does an atomic on an element that held initial before the run, and returns what it found.
+func (e *expected) update(place int64, initial, bits uint64, bound float64, code ir.Code, join func(x, y uint64) uint64) uint64 {
 	if e.stored[place] {
 		initial = e.at(place)
 	}
-	e.put(place, add(initial, bits))
+	if code != ir.Add {
+		e.set(place, join(initial, bits), max(e.boundAt(place), bound))
+		return initial
+	}
+	e.put(place, join(initial, bits))
 	e.stored[place], e.bound[place] = true, float32(unlessNaN(float64(e.bound[place])+bound, math.Inf(1)))
-	if e.typ != elem.F32 {
-		return
+	if !e.typ.IsFloat() {
+		return initial
 	}
 	if e.atomics == nil {
 		e.atomics = make([]atomicSum, len(e.stored))
 	}
 	sum := &e.atomics[place]
 	if sum.terms++; sum.terms == 1 {
-		sum.magnitude = floatOf(initial &^ (1 << 31))
+		sum.magnitude = float32(math.Abs(e.typ.Decode(initial)))
 	}
-	sum.magnitude += floatOf(bits &^ (1 << 31))
+	sum.magnitude += float32(math.Abs(e.typ.Decode(bits)))
+	return initial
 }
 
 // overlay replaces the loaded elements that the kernel has stored to.
@@ -114,7 +119,8 @@ func (e *expected) boundAt(place int64) float64 {
 		return bound
 	}
 	// Twice, since the interpreter's own additions are rounded, in no fixed order.
-	return bound + 2*new(Accuracy).sumBound(sumShape{terms: int(sum.terms)}).of(float64(sum.magnitude), total)
+	rounding := 2 * new(Accuracy).sumBound(sumShape{terms: int(sum.terms)}).of(float64(sum.magnitude), total)
+	return bound + math.Ldexp(rounding, elem.F32.Format().Mantissa-e.typ.Format().Mantissa)
 }
 
 // allowed returns the largest difference from want that passes.

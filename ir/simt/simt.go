@@ -32,6 +32,9 @@ const (
 	GlobalLoad  ir.Code = "global.load"
 	GlobalStore ir.Code = "global.store" // Args[4] is the value
 	GlobalAdd   ir.Code = "global.add"
+	// GlobalUpdate is any other atomic, or one whose result is needed: it joins Args[4] into memory, and gives what
+	// that held, or 0 where it is masked. Its offset is an i64, and its Imm is the place of its operation in Updates.
+	GlobalUpdate ir.Code = "global.update"
 	// GlobalSetBits gives the bits Args[5] of an aligned word those of Args[4], by atomics that keep the others. Its offset is an i64.
 	GlobalSetBits ir.Code = "global.bits"
 	SharedLoad    ir.Code = "shared.load"  // from offset Args[0]
@@ -53,7 +56,8 @@ const (
 	OrderFence   ir.Code = "order"         // no instruction may be moved across
 	Priority     ir.Code = "priority"
 
-	// Loop runs Body with Counter going from Args[0] to Args[1] in steps of Args[2].
+	// Loop runs Body with Counter going from Args[0] to Args[1] in steps of Args[2]. If its Imm is 1, it also ends
+	// after a pass that leaves its last Carried 0.
 	// If runs Body where Args[0] holds, and Else elsewhere.
 	Loop    ir.Code = "loop"
 	If      ir.Code = "if"
@@ -93,6 +97,9 @@ const (
 	WaitForPrerequisites ir.Code = "launch.await" // until earlier launches' writes are visible
 	LaunchDependents     ir.Code = "launch.admit" // the next launch may begin its preamble
 )
+
+// Updates lists what a GlobalUpdate can do.
+var Updates = []ir.Code{ir.Add, ir.Max, ir.Min}
 
 // Flags of a Matrix operation.
 const (

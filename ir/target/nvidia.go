@@ -8,19 +8,22 @@ import (
 var nvidia = []*Target{
 	{
 		Name: "sm_80", Vendor: NVIDIA, Features: "+ptx80", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsBF16: true,
-		WaveSize: 32, SharedBytes: 163 << 10, Registers: 200, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: ampere(8),
+		AtomicHalves: []elem.Type{elem.F16},
+		WaveSize:     32, SharedBytes: 163 << 10, Registers: 200, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: ampere(8),
 		MovesMatrices: true, Fetches: ByLane, SharedAtLaunch: true, Dies: 1,
 		Rates: Rates{Units: 108, SIMDs: 4, GHz: 1.4, MemoryBytes: 1250, CacheBytes: 32, IssueCycles: 2, Overlap: 0.8, LaunchMicros: 2},
 	},
 	{
 		Name: "sm_89", Vendor: NVIDIA, Features: "+ptx84", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true, ConvertsBF16: true,
-		WaveSize: 32, SharedBytes: 99 << 10, Registers: 200, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: ada(),
+		AtomicHalves: []elem.Type{elem.F16},
+		WaveSize:     32, SharedBytes: 99 << 10, Registers: 200, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: ada(),
 		MovesMatrices: true, Fetches: ByLane, SharedAtLaunch: true, Dies: 1,
 		Rates: Rates{Units: 128, SIMDs: 4, GHz: 2.5, MemoryBytes: 370, CacheBytes: 20, IssueCycles: 1, Overlap: 0.8, LaunchMicros: 2},
 	},
 	{
 		Name: "sm_90a", Vendor: NVIDIA, Features: "+ptx84", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true, ConvertsBF16: true,
-		WaveSize: 32, SharedBytes: 227 << 10, Registers: 255, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: hopper(),
+		AtomicHalves: []elem.Type{elem.F16, elem.BF16},
+		WaveSize:     32, SharedBytes: 227 << 10, Registers: 255, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: hopper(),
 		TMA: true, Clusters: true, DependentLaunch: true, CopyEngine: true,
 		MovesMatrices: true, SharedAtLaunch: true, Dies: 1,
 		Rates: Rates{Units: 132, SIMDs: 4, GHz: 1.7, MemoryBytes: 1700, CacheBytes: 44, IssueCycles: 1, Overlap: 0.9, LaunchMicros: 1},

@@ -31,6 +31,8 @@ type Target struct {
 	// ConvertsF8 says that instructions convert to and from F8 and BF8.
 	ConvertsF8   bool
 	ConvertsBF16 bool
+	// AtomicHalves lists the 16-bit floats to which an atomic can add one element at a time.
+	AtomicHalves []elem.Type
 	// FlushesOperands says that matrix instructions take subnormal 16-bit operands for 0.
 	FlushesOperands bool
 

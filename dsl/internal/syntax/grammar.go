@@ -116,9 +116,10 @@ type Axis struct {
 
 // Let binds a name, or one to each of several values.
 type Let struct {
-	Names []Name `parser:"@@ (',' @@)*"`
-	Type  *Type  `parser:"(':' @@)?"`
-	Value *Expr  `parser:"'=' @@"`
+	Names  []Name  `parser:"@@ (',' @@)*"`
+	Type   *Type   `parser:"(':' @@)?"`
+	Atomic *Assign `parser:"'=' ( 'atomic' @@"`
+	Value  *Expr   `parser:"    | @@ )"`
 }
 
 // Var declares a tile that may be assigned again, or outside the grids a temporary tensor.
@@ -136,7 +137,7 @@ type Launch struct {
 	Args   []*Expr  `parser:"'(' (@@ (',' @@)*)? ')'"`
 }
 
-// If picks code at compile time.
+// If picks code at compile time, or masks it at run time.
 type If struct {
 	Branches []*Branch `parser:"@@ ((?= 'else' 'if') 'else' 'if' @@)*"`
 	Else     *Block    `parser:"('else' @@)?"`

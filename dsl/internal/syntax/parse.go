@@ -113,6 +113,8 @@ func phrase(symbol string) string {
 	switch {
 	case phrases[symbol] != "":
 		return phrases[symbol]
+	case symbol == `"atomic"`: // which only begins one kind of a let's value
+		return "a value"
 	case symbol[0] == '"':
 		return symbol
 	}

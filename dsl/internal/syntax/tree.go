@@ -139,6 +139,11 @@ func (n *Node) Names(visit func(*Node)) {
 	}
 }
 
+// IsBreak reports whether the statement is the word break alone. It is not reserved, since no name could stand there.
+func (s *Stmt) IsBreak() bool {
+	return s.Assign != nil && len(s.Tokens) == 1 && s.Tokens[0].Value == "break"
+}
+
 // Blocks lists the blocks directly inside the statement.
 func (s *Stmt) Blocks() []*Block {
 	var blocks []*Block

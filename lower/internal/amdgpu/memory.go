@@ -51,14 +51,22 @@ func (b *backend) writeFar(op *simt.Value, pointer emit.Value) {
 	b.Insts = append(b.Insts, add)
 }
 
-// updateBits promises memory on the card. Otherwise LLVM makes a loop that reads and swaps the whole word.
 func (b *backend) updateBits(how enum.AtomicOp, pointer, bits emit.Value) {
-	update := &ll.InstAtomicRMW{Op: how, Dst: pointer, X: bits, Typ: types.I32, Ordering: enum.AtomicOrderingMonotonic, SyncScope: "agent"}
-	for _, promise := range []string{"amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory"} {
-		update.Metadata = append(update.Metadata, &metadata.Attachment{Name: promise, Node: b.Node("!{}")})
-	}
+	update := &ll.InstAtomicRMW{Op: how, Dst: pointer, X: bits, Typ: types.I32, Ordering: enum.AtomicOrderingMonotonic}
+	update.SyncScope, update.Metadata = b.AtomicScope()
 	b.Insts = append(b.Insts, update)
 }
+
+// AtomicScope implements emit.Backend. It promises memory on the card. Otherwise LLVM makes a loop that reads and swaps the whole word.
+func (b *backend) AtomicScope() (scope string, promises ll.Metadata) {
+	for _, promise := range []string{"amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory"} {
+		promises = append(promises, &metadata.Attachment{Name: promise, Node: b.Node("!{}")})
+	}
+	return "agent", promises
+}
+
+// AtomicAddHalf implements emit.Backend.
+func (b *backend) AtomicAddHalf(elem.Type, emit.Value, emit.Value) emit.Value { return nil }
 
 // descriptorKey names a descriptor by its base, and by the two offsets that may have been added to it.
 type descriptorKey struct {

@@ -99,12 +99,9 @@ func (e *Emitter) widen(x *simt.Value) Value {
 	code := e.Field(word, index*t.Bits(), t.Bits())
 	switch t {
 	case elem.F8E5M2: // the upper half of an f16
-		code = e.NewShl(code, I32(8))
-		fallthrough
-	case elem.F16:
-		return e.NewFPExt(e.Cast(e.NewTrunc(code, types.I16), types.Half), types.Float)
-	case elem.BF16:
-		return e.Cast(e.NewShl(code, I32(16)), types.Float)
+		return e.widenHalf(elem.F16, e.NewShl(code, I32(8)))
+	case elem.F16, elem.BF16:
+		return e.widenHalf(t, code)
 	case elem.F8E8M0:
 		power := e.Cast(e.Generic("umax", e.NewShl(code, I32(23)), I32(1<<22)), types.Float)
 		return e.Generic("fma", power, F32(0), power) // the last code reads as infinity, and stands for NaN
@@ -121,6 +118,14 @@ func (e *Emitter) widen(x *simt.Value) Value {
 		return e.NewSelect(e.NewICmp(enum.IPredEQ, code, I32(f.NaNCode)), F32(math.NaN()), value)
 	}
 	return value
+}
+
+// widenHalf takes a 16-bit float from the low half of a word.
+func (e *Emitter) widenHalf(t elem.Type, word Value) Value {
+	if t == elem.BF16 {
+		return e.Cast(e.NewShl(word, I32(16)), types.Float)
+	}
+	return e.NewFPExt(e.Cast(e.NewTrunc(word, types.I16), types.Half), types.Float)
 }
 
 func (e *Emitter) narrow(x Value, to elem.Type) Value {

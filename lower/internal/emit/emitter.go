@@ -27,6 +27,10 @@ type Backend interface {
 	Blend(word Value, mask, flips int64) Value
 	// Insert returns word with the bits of mask taken from other.
 	Insert(word, other Value, mask int64) Value
+	// AtomicScope is LLVM's name for all the threads of a card, and the metadata that its atomics need.
+	AtomicScope() (string, ll.Metadata)
+	// AtomicAddHalf adds a 16-bit float at an address and returns what was there, or else returns nil.
+	AtomicAddHalf(t elem.Type, address, x Value) Value
 	// Half rounds an f32 to f16.
 	Half(x Value) Value
 	// Narrow converts two f32 to neighbouring elements in a word's low bits, or returns nil.
@@ -128,6 +132,8 @@ func (e *Emitter) block(block *simt.Block) {
 			e.loop(op)
 		case op.Code == simt.If:
 			e.branch(op)
+		case op.Code == simt.GlobalUpdate:
+			e.update(op)
 		case op.Placed:
 			e.backend.Effect(op)
 		default:
@@ -182,7 +188,11 @@ func (e *Emitter) loop(op *simt.Value) {
 		}
 		next := e.NewAdd(counter, step)
 		counter.Incs = append(counter.Incs, ll.NewIncoming(next, e.Block))
-		e.NewCondBr(e.NewICmp(enum.IPredSLT, next, to), head, exit)
+		var goesOn Value = e.NewICmp(enum.IPredSLT, next, to)
+		if op.Imm == 1 {
+			goesOn = e.NewAnd(goesOn, e.NewICmp(enum.IPredNE, last[len(last)-1].X, I32(0)))
+		}
+		e.NewCondBr(goesOn, head, exit)
 	})
 	e.enter(exit)
 	for i, result := range op.Results {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	ll "github.com/llir/llvm/ir"
 	"github.com/llir/llvm/ir/types"
 
 	"tilec/ir/elem"
@@ -111,4 +112,16 @@ func (b *backend) sharedAccess(op *simt.Value) {
 	default:
 		p.do("stmatrix.sync.aligned.m8n8.x4%s.shared.b16 %s, %s;", []string{"", ".trans"}[op.Imm], p.at(op.Args[0]), p.stored(op.Args[1]))
 	}
+}
+
+// AtomicScope implements emit.Backend. LLVM 19 knows no scope by name.
+func (b *backend) AtomicScope() (string, ll.Metadata) { return "", nil }
+
+// AtomicAddHalf implements emit.Backend.
+func (b *backend) AtomicAddHalf(t elem.Type, address, x emit.Value) emit.Value {
+	if !slices.Contains(b.Target.AtomicHalves, t) {
+		return nil
+	}
+	p := b.ptx()
+	return b.NewZExt(p.do("atom.global.add.noftz.%s %s, [%s], %s;", typeNames[t], p.out(types.I16), p.in(address), p.in(b.NewTrunc(x, types.I16)))[0], types.I32)
 }

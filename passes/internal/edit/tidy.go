@@ -67,7 +67,7 @@ func DCE(block *ir.Block) {
 		switch {
 		case op.Code == ir.Set || op.Code == ir.Declare:
 			changes[op.Var] = append(changes[op.Var], op)
-		case op.Code == ir.Grid, op.Type == elem.None && op.Body == nil:
+		case op.Code == ir.Grid, op.Code == ir.Atomic, op.Code == ir.WriteAdd, op.Type == elem.None && op.Body == nil:
 			pending = append(pending, op)
 		}
 		if op.Body != nil {

@@ -9,6 +9,7 @@ import (
 
 // Kernel normalizes a kernel in place.
 func Kernel(k *ir.Kernel) {
+	flattenBranches(k)
 	widenExponents(k)
 	shiftAxes(k)
 	orderRepeatedStores(k)

@@ -118,7 +118,7 @@ func (v *verifier) checkTensors() {
 		}
 	})
 	v.Func.Body.Walk(func(op *simt.Value) {
-		writes := isOneOf(op, simt.GlobalStore, simt.GlobalAdd, simt.GlobalSetBits, simt.TMAStore)
+		writes := isOneOf(op, simt.GlobalStore, simt.GlobalAdd, simt.GlobalUpdate, simt.GlobalSetBits, simt.TMAStore)
 		if !writes && !isOneOf(op, simt.GlobalLoad, simt.AsyncCopy) {
 			return
 		}

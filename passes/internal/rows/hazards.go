@@ -25,7 +25,7 @@ func overwrites(writer, reader *ir.Op) bool {
 func (s *scheduler) collide(writer, other *ir.Op) bool {
 	return conflicts(writer, other, func(write, access *ir.Op) bool {
 		switch {
-		case isWrite(access) && writer == other, write.Code == ir.Atomic && access.Code == ir.Atomic && write.Combiner == access.Combiner:
+		case isWrite(access) && writer == other, write.Code == ir.Atomic && access.Code == ir.Atomic && write.Name == access.Name:
 			return false
 		case !slices.EqualFunc(edit.Subscripts(write), edit.Subscripts(access), areEqual):
 			return true

@@ -36,8 +36,8 @@ func Open(k *ir.Kernel) (axes ir.Axes) {
 // Walk replaces an open axis by passes over it.
 func Walk(k *ir.Kernel, axis *ir.Axis) error {
 	fuseSoftmax(k, axis)
-	for {
-		s := newScheduler(k, axis)
+	for spilled := map[*ir.Op]bool{}; ; {
+		s := newScheduler(k, axis, spilled)
 		problem := s.run()
 		if problem == nil {
 			s.emit()
@@ -45,6 +45,7 @@ func Walk(k *ir.Kernel, axis *ir.Axis) error {
 			edit.DCE(k.Body)
 			return nil
 		}
+		spilled[problem.load] = true
 		if err := problem.solve(k, axis); err != nil {
 			return err
 		}

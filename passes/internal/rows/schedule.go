@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tilec/ir"
+	"tilec/ir/elem"
 	"tilec/passes/internal/edit"
 )
 
@@ -30,6 +31,7 @@ type scheduler struct {
 	root   *ir.Block
 	items  map[*ir.Block][]item
 
+	spilled map[*ir.Op]bool // the values whose only user is a store to the workspace
 	order   map[*ir.Op]int
 	lazy    map[*ir.Op]bool
 	stale   map[*ir.Op]bool      // lazy, but it loads from a tensor that has been written since
@@ -43,10 +45,10 @@ type scheduler struct {
 	problem            *problem
 }
 
-func newScheduler(k *ir.Kernel, axis *ir.Axis) *scheduler {
+func newScheduler(k *ir.Kernel, axis *ir.Axis, spilled map[*ir.Op]bool) *scheduler {
 	decl := edit.NewOutline(k).Decl(axis)
 	s := &scheduler{
-		kernel: k, axis: axis, decl: decl, root: blockOf(k, decl), items: map[*ir.Block][]item{}, order: map[*ir.Op]int{}, lazy: map[*ir.Op]bool{},
+		kernel: k, spilled: spilled, axis: axis, decl: decl, root: blockOf(k, decl), items: map[*ir.Block][]item{}, order: map[*ir.Op]int{}, lazy: map[*ir.Op]bool{},
 		stale: map[*ir.Op]bool{}, changes: map[*ir.Var][]*ir.Op{}, homes: map[*ir.Var]*ir.Block{}, unfinished: map[*ir.Op]bool{},
 	}
 	k.Body.Walk(func(op *ir.Op) { s.order[op] = len(s.order) })
@@ -71,6 +73,8 @@ func (s *scheduler) schedule(block *ir.Block) {
 			s.loop(op)
 		case op.Code.IsReduction() && op.Axis == s.axis:
 			s.addReduction(op)
+		case isWrite(op) && op.Axes.Has(s.axis) && op.Type != elem.None:
+			s.addFetch(op)
 		case isWrite(op) && op.Axes.Has(s.axis):
 			s.addStore(op)
 		case op.Axes.Has(s.axis) || op.Var != nil && op.Var.Axes.Has(s.axis):
@@ -85,7 +89,7 @@ func (s *scheduler) schedule(block *ir.Block) {
 
 func (s *scheduler) loop(loop *ir.Op) {
 	changed, ops := changedVars(loop), within(loop)
-	isBounded, writes := edit.AxesOf(loop.Args...).Has(s.axis), slices.ContainsFunc(ops, isWrite)
+	isBounded, writes := edit.AxesOf(loop.Args...).Has(s.axis) || loop.Var != nil && loop.Var.Axes.Has(s.axis), slices.ContainsFunc(ops, isWrite)
 	crosses := slices.ContainsFunc(ops, func(op *ir.Op) bool { return op.Axis == s.axis && op.Code != ir.Index })
 	changesOnlyRows := len(changed) > 0 && !slices.ContainsFunc(changed, func(v *ir.Var) bool { return !v.Axes.Has(s.axis) })
 	if !isBounded && (writes || crosses || !changesOnlyRows) {
@@ -105,9 +109,24 @@ func (s *scheduler) loop(loop *ir.Op) {
 		return
 	}
 	for _, v := range changed {
-		s.note(problem{variable: v})
+		if s.homes[v] != s.block || s.isUsedAfter(v, ops[len(ops)-1]) {
+			s.note(problem{variable: v})
+		}
 	}
 	s.addStore(loop)
+}
+
+func (s *scheduler) isUsedAfter(v *ir.Var, last *ir.Op) bool {
+	return slices.ContainsFunc(edit.Find(s.kernel.Body, ir.Get, ir.Set), func(op *ir.Op) bool { return op.Var == v && s.order[op] > s.order[last] })
+}
+
+// addFetch takes an atomic with a result. It must take place once, so its result goes straight to the workspace.
+func (s *scheduler) addFetch(op *ir.Op) {
+	if !s.spilled[op] {
+		s.note(problem{load: op})
+	}
+	s.flushStores()
+	s.lazy[op] = true
 }
 
 func (s *scheduler) addLazy(op *ir.Op) {
@@ -205,8 +224,8 @@ func (s *scheduler) flushStores() {
 	if len(s.stores) > 0 {
 		s.items[s.block] = append(s.items[s.block], item{pass: s.passOf(s.stores...)})
 	}
-	for _, store := range s.stores {
-		s.markStale(store)
+	for _, op := range s.passOf(s.stores...) {
+		s.markStale(op)
 	}
 	s.stores = nil
 }

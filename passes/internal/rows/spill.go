@@ -62,6 +62,9 @@ func spillVariable(k *ir.Kernel, axis *ir.Axis, v *ir.Var) error {
 		switch {
 		case op.Var != v:
 			return b.Add(op)
+		case op.Code == ir.For: // its body is masked anyway
+			op.Var = nil
+			return b.Add(op)
 		case op.Code == ir.Get:
 			return memory.load(b, memory.position(b, axis))
 		}

@@ -19,6 +19,7 @@ var leading = map[ir.Code][]simt.Type{
 	simt.Field: {i64}, simt.SharedAt: {i32}, simt.FMA: {f32, f32, f32}, simt.MatrixDescriptor: {i32, i32, i32},
 	simt.GlobalLoad: {i64, i32, anyType, boolean}, simt.AsyncCopy: {i64, i32, anyType, boolean, i32},
 	simt.GlobalStore: {i64, i32, anyType, boolean, anyType}, simt.GlobalAdd: {i64, i32, anyType, boolean, anyType},
+	simt.GlobalUpdate:  {i64, i32, i64, boolean, anyType},
 	simt.GlobalSetBits: {i64, i32, i64, boolean, i32, i32},
 	simt.SharedLoad:    {i32}, simt.MatrixLoad: {i32}, simt.SharedStore: {i32, anyType}, simt.MatrixStore: {i32, anyType},
 	simt.Loop: {i32, i32, i32}, simt.If: {boolean}, simt.GroupBarrier: {i32}, ir.Select: {boolean, anyType, anyType},

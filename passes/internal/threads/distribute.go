@@ -181,6 +181,8 @@ func (d *distributor) value(op *ir.Op) *tile {
 		return d.dot(op)
 	case ir.Accumulate:
 		return d.accumulate(op)
+	case ir.WriteAdd:
+		return d.atomic(op)
 	case ir.Scan:
 		return d.scan(op)
 	case ir.Result:
@@ -202,7 +204,7 @@ func (d *distributor) statement(op *ir.Op) {
 		d.assign(op)
 	case ir.Group:
 		d.selectGroup(d.scalar(op.Args[0]))
-	case ir.Write, ir.WriteAdd:
+	case ir.Write:
 		d.write(op)
 	case ir.SharedStore:
 		d.sharedStore(op)

@@ -69,7 +69,7 @@ func (a *access) maskedAlike(run []int) bool {
 func (a *access) vectors() [][]int {
 	axis := a.op.Contiguity.Dense()
 	run := a.op.Layout.Along(axis).Contiguous()
-	for width := min(run&-run, a.op.Arg.Storage.Align); width > 1 && a.op.Code != ir.WriteAdd; width /= 2 {
+	for width := min(run&-run, a.op.Arg.Storage.Align); width > 1; width /= 2 {
 		runs := a.frame.runs(axis, width)
 		if !slices.ContainsFunc(runs, func(run []int) bool { return !a.adjacent(run) || !a.maskedAlike(run) }) {
 			return runs
@@ -223,10 +223,6 @@ func (d *distributor) read(op *ir.Op) *tile {
 func (d *distributor) write(op *ir.Op) {
 	a := d.newAccess(op)
 	values, owner := d.tile(op.Args[len(op.Args)-2]).spread(a.frame), d.isOwner(op.Layout)
-	code := simt.GlobalStore
-	if op.Code == ir.WriteAdd {
-		code = simt.GlobalAdd
-	}
 	vectors := a.vectors()
 	if len(vectors[0])*op.Arg.Type.Bits() < 8 {
 		a.writeHalfBytes(values, owner)
@@ -234,6 +230,6 @@ func (d *distributor) write(op *ir.Op) {
 	}
 	for _, vector := range vectors {
 		at := a.address(vector[0], d.And(a.masks[vector[0]], owner))
-		d.Do(code, at.constant, at.base, at.uniform, at.own, at.mask, d.Pack(elementsAt(values, vector)))
+		d.Do(simt.GlobalStore, at.constant, at.base, at.uniform, at.own, at.mask, d.Pack(elementsAt(values, vector)))
 	}
 }

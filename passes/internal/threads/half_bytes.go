@@ -42,11 +42,10 @@ func (a *access) setHalfByte(element int, isHigh, value, mask *simt.Value) {
 	if mask.Is(0) {
 		return
 	}
-	at := a.address(element, a.Bool(true))
-	offset := a.Add(a.Convert(at.uniform, elem.I64), a.Convert(a.With(ir.Add, at.own, int(at.constant)), elem.I64))
-	inWord := a.With(ir.And, a.Add(at.base, offset), 3)
+	base, offset := a.farAddress(element)
+	inWord := a.With(ir.And, a.Add(base, offset), 3)
 	shift := a.Add(a.Scale(a.Convert(inWord, elem.I32), 8), a.Select(isHigh, a.Int(4), a.Int(0)))
 	shifted := func(bits *simt.Value) *simt.Value { return a.Apply(ir.Shl, elem.I32, bits, shift) }
 	bits := a.Convert(a.Apply(ir.Bitcast, elem.U4, value), elem.I32)
-	a.Do(simt.GlobalSetBits, 0, at.base, a.Int(0), a.Apply(ir.Sub, elem.I64, offset, inWord), mask, shifted(bits), shifted(a.Int(15)))
+	a.Do(simt.GlobalSetBits, 0, base, a.Int(0), a.Apply(ir.Sub, elem.I64, offset, inWord), mask, shifted(bits), shifted(a.Int(15)))
 }

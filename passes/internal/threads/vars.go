@@ -107,6 +107,9 @@ func (d *distributor) region(op *ir.Op) {
 		}
 		inner[change.Var] = true
 	}
+	if op.Var != nil { // which comes last
+		vars = append(slices.DeleteFunc(vars, func(v *ir.Var) bool { return v == op.Var }), op.Var)
+	}
 	record := d.record
 	body := func(carried []*simt.Value) []*simt.Value {
 		d.unpackVars(vars, carried)
@@ -124,6 +127,9 @@ func (d *distributor) region(op *ir.Op) {
 			d.values[op] = scalarTile(counter)
 			return body
 		}))
+		if op.Var != nil {
+			d.Last().Imm = 1
+		}
 	}
 	d.record = record
 	// A pipeline's tail, which follows its hot loop in one conditional, shares its addresses.

@@ -117,7 +117,7 @@ func (d *distributor) awaitNeeded(ops []*ir.Op) {
 		if d.continuesBatch(ops) {
 			operands = operands[:2]
 		}
-	case op.Code == ir.Dot, op.Type == elem.None && op.Code != ir.ConsumerWait, op.Code == ir.Loop:
+	case op.Code == ir.Dot, op.Code == ir.WriteAdd, op.Type == elem.None && op.Code != ir.ConsumerWait, op.Code == ir.Loop:
 		d.finishProducts()
 	}
 	for _, operand := range operands {

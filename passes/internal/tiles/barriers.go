@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tilec/ir"
+	"tilec/ir/elem"
 	"tilec/passes/internal/edit"
 )
 
@@ -37,7 +38,8 @@ func (t access) conflicts(other access) bool {
 	case t.refills && t.buffer == other.buffer:
 		return false
 	case t.tensor != nil:
-		atomic := t.by != nil && other.by != nil && t.by.Code == ir.WriteAdd && other.by.Code == ir.WriteAdd
+		atomic := t.by != nil && other.by != nil && t.by.Code == ir.WriteAdd && other.by.Code == ir.WriteAdd &&
+			t.by.Name == other.by.Name && (t.by.Bits == other.by.Bits || t.by.Type == elem.None && other.by.Type == elem.None)
 		return !atomic && (t.tensor.Access == ir.InOut || t.by.Bits != other.by.Bits)
 	}
 	return t.from < other.to && other.from < t.to

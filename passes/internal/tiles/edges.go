@@ -2,6 +2,7 @@ package tiles
 
 import (
 	"math"
+	"slices"
 
 	"tilec/internal/formula"
 	"tilec/ir"
@@ -140,6 +141,9 @@ func (t *tiler) whole(decl *ir.Op, start, end *ir.Op) {
 func (t *tiler) hull(decl *ir.Op) (lowest, highest *ir.Op) {
 	first, last := decl.Args[0], decl.Args[1]
 	start, end := t.values[first], t.values[last]
+	if decl.Condition() != nil && len(end.Axes) > 0 && !isWorthSkipping(decl.Body) {
+		return start, t.Int(1)
+	}
 	if len(start.Axes) == 0 || len(end.Axes) == 0 || t.IsMonotonic(first) || t.IsMonotonic(last) {
 		return t.extreme(ir.ReduceMin, first), t.extreme(ir.ReduceMax, last)
 	}
@@ -148,6 +152,12 @@ func (t *tiler) hull(decl *ir.Op) (lowest, highest *ir.Op) {
 	lowest = t.reduceAll(ir.ReduceMin, t.Select(some, start, t.Identity(ir.ReduceMin, elem.I32)))
 	highest = t.reduceAll(ir.ReduceMax, t.Select(some, end, t.Identity(ir.ReduceMax, elem.I32)))
 	return lowest, highest
+}
+
+// isWorthSkipping reports whether the body of an if takes longer than it does for all threads to agree that they can skip it.
+func isWorthSkipping(body *ir.Block) bool {
+	const longestMasked = 32
+	return len(body.Ops) > longestMasked || slices.ContainsFunc(body.Ops, func(op *ir.Op) bool { return op.Axis != nil && op.Code != ir.Index })
 }
 
 // extreme returns the least or greatest value of a bound over the rows that exist.

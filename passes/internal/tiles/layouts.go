@@ -145,6 +145,9 @@ func (l *layouter) home(axes ir.Axes) ir.Layout { return l.anchorFor(axes).layou
 
 // statement has the operands of an operation with an effect laid out for it.
 func (l *layouter) statement(op *ir.Op) {
+	if op.Type != elem.None && op.Code == ir.WriteAdd { // it takes place even if nothing uses its result
+		l.in(op, l.home(op.Axes))
+	}
 	if op.Type != elem.None && op.Code != ir.Loop {
 		return
 	}
@@ -238,6 +241,8 @@ func (l *layouter) own(op *ir.Op, wanted ir.Layout) ir.Layout {
 		return l.own(op.Args[0], wanted)
 	case op.Code == ir.Dot || op.Code == ir.Combine:
 		return resultLayout(op.Product).Projection(op.Axes)
+	case op.Code == ir.WriteAdd:
+		return l.home(op.Axes)
 	case op.Code == ir.Scan:
 		return l.inOrder(l.home(op.Axes), op.Axis)
 	case op.Code.IsReduction():
@@ -301,7 +306,21 @@ func (l *layouter) compute(op *ir.Op, layout ir.Layout) *ir.Op {
 			version.Args[i] = l.in(arg, operands[i])
 		}
 	}
-	return l.at(op).Add(version)
+	if l.at(op).Add(version); op.Code == ir.WriteAdd && threadsIn(layout) < l.Step.Threads {
+		return l.fromOwners(l.at(op), version)
+	}
+	return version
+}
+
+// fromOwners hands a value that only the first of each element's threads has to the others.
+func (l *layouter) fromOwners(b *edit.Builder, value *ir.Op) *ir.Op {
+	if len(value.Axes) > 0 {
+		return l.move(b, value, value.Layout, 0)
+	}
+	// A buffer needs an axis, so a scalar travels as a pair.
+	pair := ir.Layout{{Axis: &ir.Axis{Name: "pair", Tile: 2}, Digits: ir.Digits{{Size: 2, Weight: 1}}}}
+	wide := b.Add(&ir.Op{Code: ir.Convert, Type: value.Type.Arithmetic(), Axes: pair.Axes(), Layout: pair, Args: []*ir.Op{value}})
+	return b.Convert(b.Add(ir.Builtin(ir.Max, wide.Type).Reduction(pair[0].Axis, nil, []*ir.Op{l.move(b, wide, pair, 0)})), value.Type)
 }
 
 // inPlace returns the version of a shared load that wgmma reads straight from shared memory.

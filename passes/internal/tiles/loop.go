@@ -92,6 +92,10 @@ func (t *tiler) loop(op *ir.Op, start, end *ir.Op) {
 	}
 	varies := len(end.Axes) > 0
 	switch one := t.Int(1); {
+	case op.Var != nil:
+		t.untilBreak(op, first, last, body(false))
+	case op.Condition() != nil:
+		t.If(t.Less(first, last), func() { body(!varies)(first) })
 	case t.Step.Unpadded.Has(axis) || stride == 1 && w.begun && !varies:
 		t.Loop(first, last, one, hot, body(true))
 	case !w.begun && !t.splitsOffStart(op) || axis == t.Step.TailAxis || hot == 0:
@@ -110,6 +114,16 @@ func (t *tiler) loop(op *ir.Op, start, end *ir.Op) {
 			t.If(t.And(t.Op(ir.Le, elem.Bool, first, whole), t.Less(whole, last)), func() { body(false)(whole) })
 		}
 	}
+}
+
+// untilBreak emits a loop that ends early once no row is going.
+func (t *tiler) untilBreak(op, first, last *ir.Op, body func(tile *ir.Op)) {
+	going := t.Declare("any."+op.Var.Name, t.Int(1))
+	t.Loop(first, last, t.Int(1), 0, func(tile *ir.Op) {
+		body(tile)
+		t.Set(going, t.With(ir.Max, t.reduceAll(ir.ReduceMax, t.Convert(t.Get(t.vars[op.Var]), elem.I32)), 0))
+	})
+	t.Ops[len(t.Ops)-1].Var = going
 }
 
 // splitsOffStart reports whether the tiles that a loop's start cuts get a loop of their own. They

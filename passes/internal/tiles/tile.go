@@ -158,7 +158,7 @@ func (t *tiler) op(op *ir.Op) *ir.Op {
 	case ir.Set:
 		t.assign(op, args[0])
 	case ir.Store, ir.Atomic:
-		t.store(op, args)
+		return t.store(op, args)
 	case ir.Grid:
 		t.grid(op)
 	case ir.For:
@@ -261,7 +261,8 @@ func (t *tiler) load(op *ir.Op, subscripts []*ir.Op) (value *ir.Op) {
 	return value
 }
 
-func (t *tiler) store(op *ir.Op, args []*ir.Op) {
+// store returns what an atomic fetches.
+func (t *tiler) store(op *ir.Op, args []*ir.Op) *ir.Op {
 	subscripts, value := args[:len(args)-1], args[len(args)-1]
 	if op.Buffer != nil {
 		var axes ir.Axes
@@ -270,7 +271,7 @@ func (t *tiler) store(op *ir.Op, args []*ir.Op) {
 		}
 		corner := t.corner(subscripts, map[*ir.Axis]*ir.Op{axes[0]: t.Int(0), axes[1]: t.Int(0)})
 		t.Add(&ir.Op{Code: ir.TMAStore, Arg: op.Arg, Buffer: op.Buffer, Axes: axes, Args: append(corner, value)})
-		return
+		return nil
 	}
 	mask := t.inBounds(op, subscripts, op.Axes)
 	axes := t.WrittenAxes(op)
@@ -290,9 +291,10 @@ func (t *tiler) store(op *ir.Op, args []*ir.Op) {
 			mask = t.And(mask, t.Less(t.iota(missing), t.Int(missing.Tile)))
 		}
 	}
-	write := t.Op(code, elem.None, append(t.narrowed(subscripts), value, mask)...)
+	write := t.Op(code, op.Type, append(t.narrowed(subscripts), value, mask)...)
 	write.Bits = uint64(slices.Index(t.stores, op))
-	write.Arg, write.Contiguity = op.Arg, t.Contiguity(op)
+	write.Arg, write.Name, write.Contiguity = op.Arg, op.Name, t.Contiguity(op)
+	return write
 }
 
 // narrowed returns subscripts as i32, which holds all that are in bounds.

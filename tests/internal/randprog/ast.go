@@ -300,6 +300,8 @@ const (
 	atomic
 	declareAxis
 	loop
+	branch // a run-time if on x, with its body
+	exit   // a break where x holds
 )
 
 type stmt struct {
@@ -310,6 +312,7 @@ type stmt struct {
 	x        *expr
 	axis     *axis
 	body     []*stmt
+	negated  bool // a branch is printed as an else
 	guarded  bool // it is printed inside an if
 	dropped  bool // by the shrinker
 }

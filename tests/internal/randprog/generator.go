@@ -26,8 +26,31 @@ func (p *Program) fitsItsVars() bool {
 		if s.value != nil && s.value.let == nil {
 			fits = fits && s.value.varAxes.covers(s.x.axes())
 		}
+		for _, condition := range s.conditions() {
+			walk(s.body, func(inner *stmt) {
+				fits = fits && (inner.kind != assign || s.declares(inner.value) || inner.value.varAxes.covers(condition.axes()))
+			})
+		}
 	})
 	return fits
+}
+
+// conditions lists those that mask a statement's body.
+func (s *stmt) conditions() (list []*expr) {
+	if s.kind == branch {
+		list = append(list, s.x)
+	}
+	for _, inner := range s.body {
+		if inner.kind == exit {
+			list = append(list, inner.x)
+		}
+	}
+	return list
+}
+
+func (s *stmt) declares(v *value) (found bool) {
+	walk(s.body, func(inner *stmt) { found = found || inner.kind == declare && inner.value == v })
+	return found
 }
 
 type generator struct {
@@ -56,6 +79,7 @@ type scope struct {
 	block  []*stmt
 	around axes // the grid's axes and those of the open loops
 	whole  axes
+	masked axes // along which the conditions of the open ifs vary
 	values []*value
 }
 

@@ -27,7 +27,7 @@ func (p *Program) liveParts() *parts {
 }
 
 func (live *parts) addIfNeeded(s *stmt) {
-	needed := s.target != nil || live.values[s.value] || s.kind == declareAxis && live.axes.has(s.axis) ||
+	needed := s.target != nil || s.kind == exit && live.axes.has(s.axis) || live.values[s.value] || s.kind == declareAxis && live.axes.has(s.axis) ||
 		slices.ContainsFunc(s.body, func(inner *stmt) bool { return live.stmts[inner] })
 	if !needed || live.stmts[s] {
 		return
@@ -182,6 +182,14 @@ func (w *printer) stmt(depth int, s *stmt) {
 		w.line(depth, "%s %s %s", s.value.name, s.operator, w.expr(s.x))
 	case s.kind == store:
 		w.line(depth, "%s %s %s", w.expr(s.target), s.operator, w.expr(s.x))
+	case s.kind == atomic && s.operator != "+=" && s.operator != "-=":
+		w.line(depth, "atomic %s = %s(%[1]s, %[3]s)", w.expr(s.target), s.operator, w.expr(s.x))
+	case s.kind == exit:
+		w.line(depth, "if %s { break }", w.expr(s.x))
+	case s.kind == branch:
+		w.line(depth, "if %s {%s", w.expr(s.x), map[bool]string{true: "} else {"}[s.negated])
+		w.block(depth+1, s.body)
+		w.line(depth, "}")
 	case s.kind == atomic:
 		w.line(depth, "atomic %s %s %s", w.expr(s.target), s.operator, w.expr(s.x))
 	case s.kind == declareAxis:

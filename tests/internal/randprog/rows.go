@@ -96,15 +96,22 @@ func (g *generator) openAxes(p *Program) {
 	live := p.liveParts()
 	// What changes in a loop or in memory may need a workspace, whose size the host must know.
 	needsWorkspace := slices.ContainsFunc(live.arguments, func(a *argument) bool { return a.role == roleInOut })
-	walk(p.body, func(s *stmt) { needsWorkspace = needsWorkspace || live.stmts[s] && s.kind == loop })
+	walk(p.body, func(s *stmt) { needsWorkspace = needsWorkspace || live.stmts[s] && s.body != nil })
 	for _, root := range live.exprs {
 		root.walk(func(e *expr) { needsWorkspace = needsWorkspace || strings.HasPrefix(e.text, "top_") })
 	}
 	if needsWorkspace && slices.ContainsFunc(live.axes, func(a *axis) bool { return !a.start.isKnownToHost() || !a.end.isKnownToHost() }) {
 		return
 	}
+	var masked axes // nothing may reduce over an open axis under a condition that varies along it
+	walk(p.body, func(s *stmt) {
+		isPlain := len(s.body) == 1 && s.body[0].kind == assign && s.body[0].x.form == load
+		for _, condition := range s.conditions() {
+			masked = masked.with(condition.axes().where(func(*axis) bool { return !isPlain })...)
+		}
+	})
 	for _, a := range live.axes {
-		if a.kind != wholeAxis || !a.hasMax || a.end.form == literal || live.axes.boundedBy(a, nil) || g.oneIn(8) {
+		if a.kind != wholeAxis || masked.has(a) || !a.hasMax || a.end.form == literal || live.axes.boundedBy(a, nil) || g.oneIn(8) {
 			continue
 		}
 		a.isOpen = true

@@ -2,6 +2,7 @@ package randprog
 
 import (
 	"slices"
+	"strings"
 )
 
 // effect emits a statement that writes memory, perhaps from inside new loops.
@@ -10,6 +11,10 @@ func (g *generator) effect() {
 		option[bool]{"store", 12, func() bool { return g.store(g.storedAxes()) }},
 		option[bool]{"atomic", 2, func() bool { return g.atomic(g.storedAxes()) }},
 		option[bool]{"update in place", 2, func() bool { return g.updateInPlace(g.storedAxes()) }},
+		option[bool]{"if", when(!g.lean || g.oneIn(4), 2), func() bool {
+			g.branch(g.some(g.scope.around), g.effect)
+			return true
+		}},
 		option[bool]{"storing loop", when(g.room(nil) > 4 && g.scope.around.volume()*assumedTile <= mostVolume, 2), func() bool {
 			g.loop(pick(g, plainFor, plainFor, steppedFor), g.scope.around, nil, mostVolume/g.scope.around.volume(), func(*axis) { g.effect() })
 			return true
@@ -82,9 +87,9 @@ func (g *generator) storeAt(s, subscripted axes) bool {
 }
 
 func (g *generator) atomic(s axes) bool {
-	t := pick(g, f32, f32, i32)
-	x := as(t, g.expr(t, g.narrowed(s, nil), 2))
-	if !addsSafely(x) {
+	t, operator := pick(g, f32, f32, f32, i32, i32, "f16", "bf16"), g.word("+= += -= max min")
+	x := as(t, g.expr(classOf(t), g.narrowed(s, nil), 2))
+	if !addsSafely(x) || t == "f16" {
 		x = tamed(x)
 	}
 	// The atomic may finish a sum over axes of the grid and of plain loops.
@@ -92,7 +97,8 @@ func (g *generator) atomic(s axes) bool {
 		return (a.kind == gridAxis || a.kind == plainFor) && !s.with(g.scope.around...).closed().boundedBy(a, nil)
 	})
 	if len(over) > 0 && g.oneIn(2) {
-		x, s = safeReduce("sum", over, x), s.without(over...)
+		how := map[bool]string{true: "sum", false: operator}[strings.HasSuffix(operator, "=")]
+		x, s = as(t, safeReduce(how, over, x)), s.without(over...)
 	}
 	var dimensions []dimension
 	for _, a := range g.mostlyInOrder(s) {
@@ -101,7 +107,7 @@ func (g *generator) atomic(s axes) bool {
 		}
 	}
 	target := g.access(roleOutput, t, Tensor{Fill: FillIntegers, Low: -3, High: 4}, dimensions)
-	g.emit(&stmt{kind: atomic, target: target, operator: g.word("+= += -="), x: x})
+	g.emit(&stmt{kind: atomic, target: target, operator: operator, x: x})
 	return true
 }
 
@@ -163,6 +169,16 @@ func (g *generator) loop(kind axisKind, bounding, s axes, largestTile int, body 
 	inner := g.scope.block
 	g.scope = outer
 	g.emit(&stmt{kind: loop, axis: a, body: inner})
+}
+
+// branch emits an if whose condition varies along s.
+func (g *generator) branch(s axes, body func()) {
+	condition, outer := g.expr(boolean, g.narrowed(s, nil), g.between(0, 1)), g.scope
+	g.scope.block, g.scope.masked = nil, outer.masked.with(condition.axes().closed()...)
+	body()
+	inner := g.scope.block
+	g.scope = outer
+	g.emit(&stmt{kind: branch, x: condition, body: inner, negated: g.oneIn(3)})
 }
 
 // accumulator is a var that loops change in one of the ways that a plain for allows.
@@ -271,6 +287,9 @@ func (g *generator) recurrence(t typ, s axes, depth int) *expr {
 			before = g.let(before)
 		}
 		for _, v := range slices.Backward(vars) {
+			if rows := vars[len(vars)-1].varAxes; g.seldom(6) && rows.covers(a.bounds()) {
+				g.emit(&stmt{kind: exit, axis: a, x: comparison(g.reduced("max", i32, rows, axes{a}, 1), ">", integer(g.between(2, 20)))})
+			}
 			class := classOf(v.typ)
 			part := g.reduced(g.word("sum sum sum max min"), map[bool]typ{true: f32, false: i32}[class == f32], v.varAxes, axes{a}, depth)
 			old := nameOf(v)
@@ -297,8 +316,13 @@ func (g *generator) reassigned(t typ, s axes, depth int) *expr {
 	if t == i32 {
 		operator = g.word("+ - * / % & | ^ &^ << >>")
 	}
-	g.emit(&stmt{kind: assign, value: v, operator: operator + "=", x: x})
-	v.varReach = binary(initial, operator, x).reach()
+	change := func() { g.emit(&stmt{kind: assign, value: v, operator: operator + "=", x: x}) }
+	if g.oneIn(2) {
+		g.branch(g.some(s), change)
+	} else {
+		change()
+	}
+	v.varReach = binary(initial, operator, x).reach().join(v.varReach).join(reach{inexact: g.scope.block[len(g.scope.block)-1].x.reach().inexact})
 	g.reveal(v)
 	return nameOf(v)
 }

@@ -118,9 +118,22 @@ func (d *decoder) ldsAtomic(name string) step {
 
 // touched returns the bytes of a lane's access that count as used. No atomic is narrower than a word, so an and or
 // an or is how code sets part of a byte, even at the end of a tensor. Hardware maps the rest of the word in any case.
-func (op *atomicOp) touched(a *access, lane int, operand *[16]byte) (from, to int) {
+// Likewise a compare-and-swap is how code updates half a word, and a half that it keeps is not used.
+func (op *atomicOp) touched(a *access, lane int, operand, expected *[16]byte) (from, to int) {
 	to = a.size(lane)
-	if !op.bitwise || op.result != nil || inLDS(a.address[lane]) || inScratch(a.address[lane]) {
+	if inLDS(a.address[lane]) || inScratch(a.address[lane]) {
+		return 0, to
+	}
+	if op.compares && to == 4 {
+		if [2]byte(operand[2:]) == [2]byte(expected[2:]) {
+			to = 2
+		}
+		if [2]byte(operand[:]) == [2]byte(expected[:]) {
+			from = 2
+		}
+		return from, to
+	}
+	if !op.bitwise || op.result != nil {
 		return 0, to
 	}
 	for to > 0 && operand[to-1] == op.neutral {
@@ -130,6 +143,17 @@ func (op *atomicOp) touched(a *access, lane int, operand *[16]byte) (from, to in
 		from++
 	}
 	return from, to
+}
+
+// readMappedHalves reads a word of which a half may lie past the end of an allocation.
+//
+//go:norace
+func (w *wave) readMappedHalves(word []byte, address uint64) {
+	for half := uint64(0); half < 4; half += 2 {
+		if b, err := w.Memory.Find(address+half, 2); err == nil {
+			word[half], word[half+1] = b.Data[address+half-b.Base], b.Data[address+half+1-b.Base]
+		}
+	}
 }
 
 func (op *atomicOp) run(w *wave) {
@@ -143,16 +167,19 @@ func (op *atomicOp) run(w *wave) {
 	atomics.Lock()
 	defer atomics.Unlock()
 	if w.watch != nil {
-		w.watch.atomic(op, a, rows)
+		w.watch.atomic(op, a, rows, expected)
 	}
 	le, valid := binary.LittleEndian, ones(8*op.bytes)
 	for lane := range lanesOf(a.lanes) {
-		from, to := op.touched(a, lane, &rows[lane])
+		from, to := op.touched(a, lane, &rows[lane], &expected[lane])
 		place, operand := w.bytesAt(a.address[lane]+uint64(from), to-from, lane), le.Uint64(rows[lane][:])&valid
 		if a.size(lane) > 0 && a.address[lane]%uint64(op.bytes) != 0 {
 			fail("an atomic of %d bytes at %#x is not aligned", op.bytes, a.address[lane])
 		}
 		rows[lane] = [16]byte{}
+		if op.compares && to-from < a.size(lane) {
+			w.readMappedHalves(rows[lane][:4], a.address[lane])
+		}
 		copy(rows[lane][from:], place)
 		if old := le.Uint64(rows[lane][:]); !op.compares || old == le.Uint64(expected[lane][:])&valid {
 			var updated [8]byte

@@ -39,11 +39,11 @@ func (c *watch) loadIntoLDS(p *part, from, to *access, rows *simd.Rows) {
 	c.write(to, rows, unsure, c.audit.latest, writing)
 }
 
-func (c *watch) atomic(op *atomicOp, a *access, rows *simd.Rows) {
+func (c *watch) atomic(op *atomicOp, a *access, rows, expected *simd.Rows) {
 	used := *a
 	used.clipped = a.lanes
 	for lane := range lanesOf(a.lanes) {
-		from, to := op.touched(a, lane, &rows[lane])
+		from, to := op.touched(a, lane, &rows[lane], &expected[lane])
 		address, size := a.address[lane]+uint64(from), to-from
 		used.address[lane], used.kept[lane] = address, uint8(size)
 		switch {
