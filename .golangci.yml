@@ -27,7 +27,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/passes/**", "!$test"]
           deny: [{pkg: tilec, desc: "of the compiler, passes knows only ir"}]
-          allow: [tilec/internal/abi, tilec/internal/diag, tilec/internal/formula, tilec/internal/menu, tilec/ir, tilec/passes/internal]
+          allow: [tilec/internal/abi, tilec/internal/cost, tilec/internal/diag, tilec/internal/formula, tilec/internal/menu, tilec/ir, tilec/passes/internal]
         lower:
           list-mode: lax
           files: ["${config-path}/lower/**", "!$test"]

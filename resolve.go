@@ -189,7 +189,7 @@ func (r *resolved) values() []map[string]int64 {
 // codeCache holds what is loaded on a device.
 type codeCache struct {
 	mu          sync.Mutex
-	modules     map[string]runtime.Module // by digest
+	modules     sync.Map // by digest: func() (runtime.Module, error)
 	executables map[cache.Key]*launch.Executable
 	recipes     sync.Map // by cache.Key, of variants that were only planned
 }
@@ -243,23 +243,30 @@ func (r *resolved) install(code *jit.Code) (*launch.Executable, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.modules == nil {
-		c.modules, c.executables = map[string]runtime.Module{}, map[cache.Key]*launch.Executable{}
-	}
 	digest := runtime.Digest(code.Object)
-	if c.modules[digest] == nil {
+	// NVIDIA's driver takes most of a second to compile PTX, so objects load side by side.
+	load, _ := c.modules.LoadOrStore(digest, sync.OnceValues(func() (runtime.Module, error) {
 		module, err := d.raw.Load(code.Object)
 		if err != nil {
+			c.modules.Delete(digest)
 			return nil, err
 		}
 		d.own(digest, module.Close)
-		c.modules[digest] = module
+		return module, nil
+	}))
+	module, err := load.(func() (runtime.Module, error))()
+	if err != nil {
+		return nil, err
 	}
-	executable, err := launch.Load(d.raw, c.modules[digest], recipe)
-	if err == nil {
-		c.executables[r.choice.Key] = executable
+	executable, err := launch.Load(d.raw, module, recipe)
+	if err != nil {
+		return nil, err
 	}
-	return executable, err
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.executables == nil {
+		c.executables = map[cache.Key]*launch.Executable{}
+	}
+	c.executables[r.choice.Key] = executable
+	return executable, nil
 }

@@ -37,6 +37,8 @@ type key struct {
 	limit   int      // numbered, counted: the highest value
 	words   []string // worded
 	inexact bool     // it lowers accuracy, so tuning may not choose it
+	// hideable marks a key that is younger than the first release, so that a parameter may have its name.
+	hideable bool
 
 	numbers func(*ir.Schedule) *map[string]int
 	list    func(*ir.Schedule) *[]string
@@ -50,6 +52,7 @@ var keys = []*key{
 	{name: "mma", subject: instructionAxes, limit: 256, numbers: func(s *ir.Schedule) *map[string]int { return &s.MMA }},
 	{name: "cluster", subject: gridAxes, limit: 16, numbers: func(s *ir.Schedule) *map[string]int { return &s.Cluster }},
 	{name: "split", subject: plainAxes, limit: 1024, numbers: func(s *ir.Schedule) *map[string]int { return &s.Split }},
+	hideable(wordKey("combine", "launch cluster last", func(s *ir.Schedule) *ir.Combining { return &s.Combine })),
 	wordKey("scheduler", "intrawave interwave specialized", func(s *ir.Schedule) *ir.Scheduler { return &s.Scheduler }),
 	countKey("prefetch", 16, func(s *ir.Schedule) *int { return &s.Prefetch }),
 	countKey("buffers", 16, func(s *ir.Schedule) *int { return &s.Buffers }),
@@ -58,10 +61,24 @@ var keys = []*key{
 	choiceKey("hot_loop", func(s *ir.Schedule) *ir.Choice { return &s.HotLoop }),
 	choiceKey("transpose_c", func(s *ir.Schedule) *ir.Choice { return &s.TransposeC }),
 	choiceKey("persistent", func(s *ir.Schedule) *ir.Choice { return &s.Persistent }),
+	hideable(countKey("resident", 4, func(s *ir.Schedule) *int { return &s.Resident })),
 	{name: "preshuffle", form: listed, subject: inputTensors, list: func(s *ir.Schedule) *[]string { return &s.Preshuffle }},
 	vectorKey(),
 	accuracyKey("accumulate", "fast", func(s *ir.Schedule) *bool { return &s.FastSums }),
 	accuracyKey("precision", "tf32", func(s *ir.Schedule) *bool { return &s.TF32 }),
+	hideable(promiseKey("batch_invariant", func(s *ir.Schedule) *bool { return &s.BatchInvariant })),
+}
+
+func hideable(k *key) *key {
+	k.hideable = true
+	return k
+}
+
+// promiseKey is a switch by which the user asks for something of the results, so tuning may not choose it.
+func promiseKey(name string, field func(*ir.Schedule) *bool) *key {
+	k := accuracyKey(name, "true", field)
+	k.words = []string{"true", "false"}
+	return k
 }
 
 func wordKey[T ~string](name, words string, field func(*ir.Schedule) *T) *key {
@@ -131,5 +148,5 @@ func keyNames() []string {
 }
 
 // IsScheduleKey reports whether the name in --set NAME=VALUE, such as block.k or pad,
-// belongs to a schedule. No parameter has such a name.
+// belongs to a schedule. A parameter hides one of the newer keys, such as combine.
 func IsScheduleKey(name string) bool { return strings.Contains(name, ".") || findKey(name) != nil }

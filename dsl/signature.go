@@ -19,7 +19,7 @@ func (t *translator) signature(k *Kernel, params map[string]string) {
 	var names []string
 	for i, param := range k.Params {
 		decl := k.decl.Params[i]
-		if IsScheduleKey(param.Name) {
+		if key := findKey(param.Name); key != nil && !key.hideable {
 			t.failf(decl.Name.Tokens, "%s is a schedule key, so it cannot name a parameter", param.Name)
 		}
 		v := t.paramValue(param, decl, params)

@@ -61,6 +61,26 @@ const (
 	TMAStoreWait   Code = "copy.drain" // waits until every TMAStore has read its buffer
 )
 
+// Operations by which the workgroups of one launch share work. A tally is a count in global memory,
+// at the address that is an operation's first i64 operand.
+const (
+	// ShareStore leaves Args[2], as the threads hold it, as member Bits of share Args[0]. The shares lie from
+	// the address Args[1] on; or with a Buffer, in its slots in the cluster's first workgroup.
+	ShareStore Code = "share.put"
+	ShareLoad  Code = "share.take" // reads such a member back
+	// ClusterMeet waits until the cluster's shares are in their Buffer.
+	ClusterMeet Code = "share.meet"
+	// OpenTally starts Args[2] tallies at 0, Args[1] bytes apart, unless another workgroup has. They will count to Bits at most.
+	OpenTally Code = "tally.open"
+	// Tally adds Args[2] to a tally, and gives all threads the count before that, through slot Args[0] of Buffer. It
+	// closes the tally if that count is Args[3]. What a workgroup stored before it is seen after any later one.
+	Tally Code = "tally"
+
+	// Prelude runs Body on one thread before the previous launch has ended, so it may only prefetch.
+	Prelude     Code = "prelude"
+	TMAPrefetch Code = "copy.hint" // asks the cache for what a TMALoad with these operands would copy
+)
+
 // Flags qualify an operation.
 type Flags uint8
 
@@ -70,4 +90,6 @@ const (
 	Entered                   // a Loop that runs at least once
 	InPlace                   // a SharedLoad that no thread does, since a matrix instruction reads the buffer
 	Refill                    // a Scatter to other elements than any that its buffer's accesses have touched since the last barrier
+	// Shortened marks a TMALoad that leaves the rows past its tensor's end as they were, in place of zeroing them.
+	Shortened
 )

@@ -107,7 +107,7 @@ var rules = map[Code]rule{
 	ProducerAcquire:  {tiled, 2, aRing, someBits, ringOperation(Producer)},
 	ConsumerWait:     {tiled, 2, aRing, 0, ringOperation(Consumer)},
 	ConsumerRelease:  {tiled, 1, aRing, 0, ringOperation(Consumer)},
-	TMALoad:          {tiled, 1, anArg | aBuffer, someBits, (*verifier).tmaLoad},
+	TMALoad:          {tiled, 1, anArg | aBuffer, someBits | someFlags, (*verifier).tmaLoad},
 	TMAStore:         {tiled, 1, anArg | aBuffer, 0, (*verifier).tmaStore},
 	AsyncCopy:        {tiled, 2, anArg | aBuffer, 0, (*verifier).asyncCopy},
 	WaitGroup:        {tiled, 1, aBuffer, someBits, (*verifier).control},
@@ -116,6 +116,13 @@ var rules = map[Code]rule{
 	Gather:           {tiled, 1, aType | aBuffer, 0, (*verifier).gather},
 	Scatter:          {tiled, 3, aBuffer, someFlags, (*verifier).scatter},
 	TensorMapAcquire: {tiled, 0, 0, 0, (*verifier).control},
+	ShareStore:       {tiled, 3, 0, someBits | aBuffer, (*verifier).share},
+	ShareLoad:        {tiled, 2, aType, someBits | aBuffer, (*verifier).share},
+	ClusterMeet:      {tiled, 0, 0, 0, (*verifier).barrier},
+	OpenTally:        {tiled, 3, 0, someBits, (*verifier).openTally},
+	Tally:            {tiled, 4, aType | aBuffer, 0, (*verifier).tally},
+	Prelude:          {tiled, 0, aBody, 0, (*verifier).role},
+	TMAPrefetch:      {tiled, 1, anArg | aBuffer, someBits, (*verifier).tmaLoad},
 	TMAStoreWait:     {tiled, 0, 0, 0, (*verifier).control},
 }
 

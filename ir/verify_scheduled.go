@@ -144,6 +144,27 @@ func (v *verifier) scatter(op *Op) {
 	v.yields(op, elem.None, axesOf(op.Args))
 }
 
+func (v *verifier) share(op *Op) {
+	v.scalars(op.Args[:1], elem.I32)
+	v.scalars(op.Args[1:2], elem.I64)
+	v.holds(!v.isIn(Producer), "a producer holds no share")
+	if op.Code == ShareStore {
+		v.yields(op, elem.None, op.Args[2].Axes)
+	}
+}
+
+func (v *verifier) openTally(op *Op) {
+	v.scalars(op.Args[:1], elem.I64)
+	v.scalars(op.Args[1:], elem.I32)
+}
+
+func (v *verifier) tally(op *Op) {
+	v.buffer(op)
+	v.scalars(op.Args[1:2], elem.I64)
+	v.scalars(op.Args[2:], elem.I32)
+	v.yields(op, elem.I32, nil)
+}
+
 func (v *verifier) isIn(role Code) bool { return len(v.around) > 0 && v.around[0].Code == role }
 
 func (v *verifier) role(op *Op) {

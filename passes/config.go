@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"tilec/internal/abi"
+	"tilec/internal/cost"
 	"tilec/internal/diag"
 	"tilec/internal/menu"
 	"tilec/ir"
@@ -64,6 +65,9 @@ func (c *Config) Estimate() float64 {
 	return rates.LaunchMicros + cycles/(1000*rates.GHz)
 }
 
+// Workload describes a kernel with products as the cost model sees it.
+func (c *Config) Workload() cost.Workload { return c.plan.Steps[0].Workload }
+
 // Guards lists the conditions under which the variant is right.
 func (c *Config) Guards() []abi.Guard { return c.plan.Guards }
 
@@ -94,6 +98,9 @@ func (c *Config) Key() string {
 	}
 	for i, step := range c.plan.Steps {
 		fmt.Fprintln(&key, step.Threads, step.Resident, step.SumsInPlace)
+		if step.Schedule.Combine == ir.ByLast {
+			fmt.Fprintln(&key, step.Workload.Handover)
+		}
 		if i > 0 && (step.Ways > 1 || step.Schedule.Prefetch > 1) { // the name tells only of the first
 			fmt.Fprintln(&key, step.Ways, step.Schedule.Prefetch)
 		}
@@ -147,10 +154,13 @@ func (c *Config) Name() string {
 	add(s.Tail != "", "tail_%s", s.Tail)
 	add(s.HotLoop != ir.Auto, "hot_%t", s.HotLoop == ir.Yes)
 	add(s.TransposeC == ir.Yes, "transposed")
-	add(s.Split != nil, "split%s", extents(s.Split, axes))
-	add(s.Cluster != nil, "cluster_%s%s", clusterName(step), extents(s.Cluster, axes))
+	add(step.Split != nil, "split%s", extents(s.Split, axes))
+	add(step.Split != nil && s.Combine != ir.ByLaunch, "%s", s.Combine)
+	add(step.IsSpecialized() && step.Resident > 1, "resident%d", step.Resident)
+	add(step.Cluster != nil, "cluster_%s%s", clusterName(step), extents(s.Cluster, axes))
 	add(s.Persistent == ir.Yes, "persistent")
 	add(s.Vector > 0, "v%d", s.Vector)
+	add(s.BatchInvariant, "invariant")
 	add(s.FastSums, "fast")
 	add(s.TF32, "tf32")
 	add(len(c.plan.GridSteps) > 0, "grid%dof%d", slices.Index(c.plan.GridSteps, c.plan.Main)+1, len(c.plan.GridSteps))

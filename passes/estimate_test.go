@@ -55,12 +55,10 @@ func (m modelShape) plan(t *testing.T, schedule ir.Schedule) (*passes.Config, er
 	return passes.Plan(k, r)
 }
 
-// With -v this prints the table of docs/performance.md.
+// These are Composable Kernel's times, which the model was not fitted to.
 func TestEstimatesAreNearAMDsMeasurements(t *testing.T) {
 	var errors []float64
 	for _, m := range modelShapes(t) {
-		ours, err := m.plan(t, ir.Schedule{})
-		require.NoError(t, err)
 		block := map[string]int{"m": m.number("tile_m"), "n": m.number("tile_n")}
 		if m["tile_k"] != "" {
 			block["k"] = m.number("tile_k")
@@ -70,9 +68,6 @@ func TestEstimatesAreNearAMDsMeasurements(t *testing.T) {
 		measured, err := strconv.ParseFloat(m["us"], 64)
 		require.NoError(t, err)
 		errors = append(errors, math.Abs(theirs.Estimate()/measured-1))
-		s := ours.Schedule()
-		t.Logf("| %s | %s/%s | %s×%s×%s | %s×%s | %.1f | %.1f | %d×%d×%d /%d | %.1f |", m["op"], m["gfx"], m["cu_num"], m["M"], m["N"], m["K"],
-			m["tile_m"], m["tile_n"], measured, theirs.Estimate(), s.Block["m"], s.Block["n"], s.Block["k"], max(1, s.Split["k"]), ours.Estimate())
 	}
 	slices.Sort(errors)
 	median := (errors[(len(errors)-1)/2] + errors[len(errors)/2]) / 2

@@ -3,6 +3,7 @@
 package passes
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -153,9 +154,10 @@ func (c *compilation) step(u *tiles.Unit) error {
 		Symbol: f.Symbol, Threads: f.Threads, Workgroups: u.Workgroups, Persistent: u.Step.IsPersistent(),
 		Overlaps: u.Target.DependentLaunch, Params: c.arguments.Params[u.Index],
 	}
-	if u.Step.ClusterSize > 1 {
-		step.Cluster = u.Step.ClusterSize
+	if size := u.Step.WorkgroupsInCluster(); size > 1 {
+		step.Cluster = size
 	}
+	c.Variant.Workspace = cmp.Or(u.Workspace(), c.Variant.Workspace)
 	if u.Target.SharedAtLaunch {
 		step.SharedBytes = u.SharedBytes
 	}

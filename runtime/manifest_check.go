@@ -83,6 +83,6 @@ func validMap(m *abi.TensorMap) bool {
 		return false
 	}
 	rank := len(m.Extents)
-	return rank <= len(TensorMap{}.Extents) && len(m.Box) == rank && len(m.Strides) == rank-1 &&
+	return rank <= len(TensorMap{}.Extents) && len(m.Box) == rank && len(m.Strides) == rank-1 && slices.Contains(m.Box, 0) == (m.BoxRows != nil) &&
 		!slices.Contains(slices.Concat([]*formula.Expr{m.Address}, m.Extents, m.Strides), nil)
 }

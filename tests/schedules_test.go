@@ -137,7 +137,7 @@ func (r rig) phantom(k *tilec.Kernel, rows, columns, depth int) tilec.Args {
 	return args
 }
 
-func TestEveryMTakesAHandfulOfVariants(t *testing.T) {
+func TestEveryMTakesOneOfSixteenVariants(t *testing.T) {
 	onCompiled(t, func(r rig) {
 		k := r.load("gemm_bquant", "")
 		object := ok(k.Build(r.Context(), tilec.BuildOptions{Target: r.device.Info().Target, Sizes: map[string]int{"N": 5120, "K": 5120}}))(r)
@@ -152,7 +152,7 @@ func TestEveryMTakesAHandfulOfVariants(t *testing.T) {
 			jit[ok(k.Plan(r.device, args))(r).Variant] = true
 			ahead[ok(built.Plan(r.device, args))(r).Variant] = true
 		}
-		assert.LessOrEqual(r, len(jit), 8, slices.Sorted(maps.Keys(jit)))
+		assert.LessOrEqual(r, len(jit), 16, slices.Sorted(maps.Keys(jit)))
 		assert.Equal(r, jit, ahead, "the object holds each of them")
 	})
 }

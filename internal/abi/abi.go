@@ -84,5 +84,7 @@ type TensorMap struct {
 	Extents      []*formula.Expr `json:"extents"`
 	Strides      []*formula.Expr `json:"strides"` // in bytes, for all dimensions but the innermost
 	Box          []int           `json:"box"`
-	Swizzle      int             `json:"swizzle"` // span in bytes: 0, 32, 64 or 128
+	// BoxRows is the extent of the box along the dimension for which Box has a 0, if there is one.
+	BoxRows *formula.Expr `json:"box_rows,omitempty"`
+	Swizzle int           `json:"swizzle"` // span in bytes: 0, 32, 64 or 128
 }

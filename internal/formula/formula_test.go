@@ -147,3 +147,17 @@ func BenchmarkProgram(b *testing.B) {
 		p.Run(slots)
 	}
 }
+
+func TestAProgramsShortcutsAgreeWithTheOperators(t *testing.T) {
+	numbers := []int64{math.MinInt64, -129, -128, -1, 0, 1, 2, 3, 127, 128, 129, 1 << 62, math.MaxInt64}
+	for _, op := range []Op{Add, Mul, Min, Max, And, Eq, Div, CeilDiv, Rem} {
+		for _, y := range numbers {
+			var p Program
+			byConstant, byName := p.Add(&Expr{Op: op, X: Name("x"), Y: Int(y)}), p.Add(Binary(op, Name("x"), Name("y")))
+			for _, x := range numbers {
+				slots, want := p.Eval(nil, map[string]int64{"x": x, "y": y}), Apply(op, x, y)
+				assert.Equal(t, []int64{want, want}, []int64{slots[byConstant], slots[byName]}, "%d %s %d", x, op, y)
+			}
+		}
+	}
+}

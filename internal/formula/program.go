@@ -1,6 +1,9 @@
 package formula
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
 
 // Program evaluates many formulas at once over a slice of slots, without allocating,
 // and computes a part that they share only once. The zero Program is empty.
@@ -31,7 +34,30 @@ type input struct {
 type step struct {
 	apply    func(x, y int64) int64
 	to, x, y int32
+	shortcut shortcut
 }
+
+// shortcut names the operations that Run does in place, since a call or a division would be most of their time.
+type shortcut uint8
+
+const (
+	none shortcut = iota
+	add
+	multiply
+	least
+	most
+	both
+	equal
+	// These have a divisor that is a power of two.
+	shift
+	shiftUp
+	mask
+)
+
+var (
+	shortcuts      = map[Op]shortcut{Add: add, Mul: multiply, Min: least, Max: most, And: both, Eq: equal}
+	powerShortcuts = map[Op]shortcut{Div: shift, CeilDiv: shiftUp, Rem: mask}
+)
 
 // Input returns the slot that holds a name's value, whether or not a formula uses it.
 func (p *Program) Input(name string) int { return p.slot(node{op: Named, name: name}) }
@@ -76,8 +102,32 @@ func (p *Program) Eval(room []int64, values ...map[string]int64) []int64 {
 
 // Run computes every formula from the inputs in slots.
 func (p *Program) Run(slots []int64) {
-	for _, s := range p.steps {
-		slots[s.to] = s.apply(slots[s.x], slots[s.y])
+	for i := range p.steps {
+		s := &p.steps[i]
+		x, y := slots[s.x], slots[s.y]
+		switch s.shortcut {
+		case add:
+			x += y
+		case multiply:
+			x *= y
+		case least:
+			x = min(x, y)
+		case most:
+			x = max(x, y)
+		case both:
+			x = truth(x != 0 && y != 0)
+		case equal:
+			x = truth(x == y)
+		case shift:
+			x >>= bits.TrailingZeros64(uint64(y))
+		case shiftUp:
+			x = x>>bits.TrailingZeros64(uint64(y)) + truth(x&(y-1) != 0)
+		case mask:
+			x &= y - 1
+		default:
+			x = s.apply(x, y)
+		}
+		slots[s.to] = x
 	}
 }
 
@@ -94,7 +144,15 @@ func (p *Program) slot(n node) int {
 	if n.op == Named {
 		p.inputs = append(p.inputs, input{n.name, slot})
 	} else if n.op != Number {
-		p.steps = append(p.steps, step{operators[n.op], int32(slot), int32(n.x), int32(n.y)})
+		p.steps = append(p.steps, step{operators[n.op], int32(slot), int32(n.x), int32(n.y), p.shortcutFor(n)})
 	}
 	return slot
+}
+
+func (p *Program) shortcutFor(n node) shortcut {
+	// Only a constant's slot starts as anything but 0.
+	if y := p.initial[n.y]; y > 0 && y&(y-1) == 0 && powerShortcuts[n.op] != none {
+		return powerShortcuts[n.op]
+	}
+	return shortcuts[n.op]
 }

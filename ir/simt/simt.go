@@ -14,15 +14,18 @@ import (
 
 // Pure operations, besides ir's Const (Imm), Workgroup, Workgroups, Assume and its elementwise ones.
 const (
-	Param    ir.Code = "param"      // the parameter at byte Imm
-	ParamAt  ir.Code = "param.addr" // the address of byte Imm of the parameters
-	Field    ir.Code = "field"      // the constant at byte Imm from the address Args[0]
-	FMA      ir.Code = "fma"
-	Pack     ir.Code = "pack"    // a vector of its operands' elements
-	Extract  ir.Code = "extract" // Type.Lanes elements from Imm on
-	Uniform  ir.Code = "uniform" // Args[0], which all lanes agree on
-	Copy     ir.Code = "copy"    // Args[0], in another register
-	SharedAt ir.Code = "shared"  // the shared-memory address of offset Args[0]
+	Param   ir.Code = "param"      // the parameter at byte Imm
+	ParamAt ir.Code = "param.addr" // the address of byte Imm of the parameters
+	Field   ir.Code = "field"      // the constant at byte Imm from the address Args[0]
+	FMA     ir.Code = "fma"
+	Pack    ir.Code = "pack"    // a vector of its operands' elements
+	Extract ir.Code = "extract" // Type.Lanes elements from Imm on
+	Uniform ir.Code = "uniform" // Args[0], which all lanes agree on
+	Copy    ir.Code = "copy"    // Args[0], in another register
+	// ShortMap is a TMALoad's map Args[0], whose box has Imm bytes, where Args[2] of those lie past the tensor's end. If
+	// any do, the copy takes the map Args[1], whose box leaves them out, and counts them as having arrived.
+	ShortMap ir.Code = "map.short"
+	SharedAt ir.Code = "shared" // the shared-memory address of offset Args[0]
 )
 
 // Operations with a place. Global accesses take a 64-bit base, a uniform and a
@@ -101,6 +104,15 @@ const (
 // Updates lists what a GlobalUpdate can do.
 var Updates = []ir.Code{ir.Add, ir.Max, ir.Min}
 
+// Operations between workgroups. The atomics take the address of an i64, and give what it held.
+const (
+	FetchAdd     ir.Code = "fetch.add"     // adds Args[1], releasing and acquiring for the whole device
+	CompareSwap  ir.Code = "compare.swap"  // stores Args[2] if it held Args[1]
+	ClusterStore ir.Code = "cluster.store" // Args[1] to offset Args[0] in the cluster's first workgroup
+	ClusterMeet  ir.Code = "cluster.meet"  // a barrier among the cluster's threads that have not ended, which orders those stores
+	TMAPrefetch  ir.Code = "copy.hint"     // asks the cache for the box of map Args[0] at Args[1…]
+)
+
 // Flags of a Matrix operation.
 const (
 	NegateA    = 1 << iota
@@ -112,6 +124,7 @@ const (
 const (
 	ReadOnly     ir.Flags = 1 << 7 // a GlobalLoad of memory that the kernel never writes
 	OrdersGlobal ir.Flags = 1 << 6 // a Barrier that may lie between two accesses to one tensor
+	OrdersDevice ir.Flags = 1 << 5 // a Barrier beside one thread's FetchAdd, which stands for the workgroup
 )
 
 // Type is a scalar, or a vector of packed elements.

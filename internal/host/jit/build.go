@@ -75,7 +75,9 @@ func (b *Build) addExact(sizes map[string]int64) error {
 	if err != nil {
 		return err
 	}
-	choice, err := b.instance.Choose(Launch{Groups: []map[string]int64{binding.Values()}, Layouts: b.layouts, afresh: true})
+	values := binding.Values()
+	values[abi.Units] = int64(b.instance.target.Rates.Units)
+	choice, err := b.instance.Choose(Launch{Groups: []map[string]int64{values}, Layouts: b.layouts, afresh: true})
 	if err == nil {
 		b.add(choice)
 	}

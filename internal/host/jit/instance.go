@@ -84,7 +84,7 @@ func (s *Source) instantiate(t *target.Target, params map[string]string) (*Insta
 	var names []string
 	for _, schedule := range declared {
 		names = append(names, schedule.Name)
-		if schedule.Name == s.Options.Schedule || s.Options.Schedule == "" && schedule.AppliesTo(t.Name) {
+		if schedule.Name == s.Options.Schedule || s.Options.Schedule == "" && schedule.AppliesTo(t.Name) && !s.varies(schedule) {
 			instance.schedules = append(instance.schedules, schedule)
 		}
 	}

@@ -26,12 +26,12 @@ const (
 // safeRange returns the values of one size, around the tuned one and in its class, that a winner does not slow.
 func safeRange(tuned, usual *Choice, name string, values map[string]int64) [2]int64 {
 	at := values[name]
-	safe := noWorse(tuned, usual, values)
+	safe := formula.All(noWorse(tuned, usual, values), formula.All(tuned.menu.Scope...), formula.All(usual.menu.Scope...))
 	if len(tuned.menu.Costs) == 0 || len(usual.menu.Costs) == 0 {
 		safe = formula.All(sameGrids(tuned, name, values), sameGrids(usual, name, values))
 	}
 	var program formula.Program
-	holds := program.Add(formula.All(safe, formula.All(tuned.menu.Scope...), formula.All(usual.menu.Scope...)))
+	holds := program.Add(safe)
 	var slots []int64
 	furthest := func(step int64) int64 {
 		size := at

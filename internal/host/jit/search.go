@@ -128,6 +128,9 @@ func (c *Choice) Source(launch Launch) string {
 
 // Store makes a candidate the winner of its launch, and returns the file's path.
 func (c *Choice) Store(launch Launch, micros float64) (string, error) {
+	if c.instance.source.isBatchInvariant(c.declared) {
+		return "", errors.New("a winner serves only some batches, so batch_invariant takes none; declare it as a schedule with no when")
+	}
 	path := tuning.Path()
 	if path == "" {
 		return "", errors.New("there is no file for winners; name one in TILEC_TUNING")

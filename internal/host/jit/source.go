@@ -92,7 +92,7 @@ func newSource(filename string, file *dsl.File, kernel *dsl.Kernel, options Opti
 	s.winners = sync.OnceValue(s.readWinners)
 	// Sorting puts block before block.k.
 	for _, name := range slices.Sorted(maps.Keys(options.Set)) {
-		if dsl.IsScheduleKey(name) {
+		if dsl.IsScheduleKey(name) && !slices.ContainsFunc(kernel.Params, func(p dsl.Param) bool { return p.Name == name }) {
 			s.overrides = append(s.overrides, name)
 		} else {
 			s.params[name] = options.Set[name]
@@ -135,6 +135,17 @@ func (s *Source) override(schedule ir.Schedule) (ir.Schedule, error) {
 		}
 	}
 	return schedule, nil
+}
+
+// isBatchInvariant reports whether a declared schedule, or with nil the compiler's own, must give a row the same bits in every batch.
+func (s *Source) isBatchInvariant(declared *dsl.Schedule) bool {
+	schedule, _ := s.override(defaultOf(declared)) // newSource has tried the keys
+	return schedule.BatchInvariant
+}
+
+// varies reports whether a schedule serves only some sizes, though the user wants the same bits at all.
+func (s *Source) varies(declared *dsl.Schedule) bool {
+	return len(declared.When.Names()) > 0 && s.isBatchInvariant(nil)
 }
 
 // insists reports whether the user named or changed a schedule, so that no other will do.

@@ -87,7 +87,7 @@ type winner struct {
 
 // admitted lists the stored winners that differ from a launch in their sizes at most, the latest first.
 func (in *Instance) admitted(declared *dsl.Schedule, launch Launch) (winners []*winner) {
-	if len(in.source.winners()) == 0 {
+	if len(in.source.winners()) == 0 || in.source.isBatchInvariant(declared) {
 		return nil
 	}
 	class := in.classOf(declared, launch)
@@ -208,6 +208,7 @@ func (in *Instance) planKeys(declared *dsl.Schedule, keys map[string]string, lau
 		}
 	}
 	schedule.FastSums, schedule.TF32 = base.FastSums, base.TF32 // accuracy is the user's to lower
+	schedule.BatchInvariant = base.BatchInvariant
 	choice, err := in.plan(schedule, launch, false)
 	if err != nil {
 		return nil, err

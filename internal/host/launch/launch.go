@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 
 	"tilec/internal/abi"
@@ -23,9 +24,9 @@ type Executable struct {
 
 // Load finds a recipe's entry points in a module.
 func Load(device runtime.Device, module runtime.Module, recipe *Recipe) (*Executable, error) {
-	e := &Executable{Recipe: recipe, device: device}
+	e, mayOverlap := &Executable{Recipe: recipe, device: device}, os.Getenv("TILEC_DEPENDENT_LAUNCH") != "off"
 	for _, s := range recipe.Variant.Steps {
-		function, err := module.Function(runtime.Entry{Symbol: s.Symbol, Threads: s.Threads, SharedBytes: s.SharedBytes, Overlaps: s.Overlaps})
+		function, err := module.Function(runtime.Entry{Symbol: s.Symbol, Threads: s.Threads, SharedBytes: s.SharedBytes, Overlaps: s.Overlaps && mayOverlap})
 		if err != nil {
 			return nil, err
 		}
@@ -159,8 +160,18 @@ func (r *Ready) enqueue(ctx context.Context, q *Queue, slots []int64) error {
 			return err
 		}
 		if err := e.functions[i].Launch(ctx, q.Stream, int(workgroups), q.params); err != nil {
+			r.clearWorkspace(slots)
 			return err
 		}
 	}
 	return nil
+}
+
+// clearWorkspace removes the half-counted tallies of a launch that was stopped. Only an emulator goes on after that.
+func (r *Ready) clearWorkspace(slots []int64) {
+	e := r.executable
+	if isGrouped := r.workgroups != nil; !isGrouped && slots[e.workspaceBytes] > 0 && e.device.Info().Emulated {
+		// This fails only if the workspace is gone.
+		_ = e.device.Write(runtime.Pointer(slots[e.workspace]), make([]byte, slots[e.workspaceBytes]))
+	}
 }

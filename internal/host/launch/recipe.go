@@ -50,6 +50,7 @@ type field struct {
 type tensorMap struct {
 	fixed            runtime.TensorMap
 	extents, strides []int
+	rowsDim, rows    int // the box's dimension whose extent a launch decides, or -1, and that extent
 }
 
 // NewRecipe prepares a variant of a kernel.
@@ -113,6 +114,9 @@ func (r *Recipe) addBlock(from abi.Block) block {
 func (r *Recipe) addMap(from *abi.TensorMap) *tensorMap {
 	m := &tensorMap{fixed: runtime.TensorMap{ElementBytes: from.ElementBytes, Rank: len(from.Extents), Swizzle: from.Swizzle}}
 	copy(m.fixed.Box[:], from.Box)
+	if m.rowsDim = slices.Index(from.Box, 0); m.rowsDim >= 0 {
+		m.rows = r.program.Add(from.BoxRows)
+	}
 	for _, extent := range from.Extents {
 		m.extents = append(m.extents, r.program.Add(extent))
 	}
@@ -166,6 +170,9 @@ func (m *tensorMap) encode(to []byte, address runtime.Pointer, slots []int64, ma
 	}
 	filled := m.fixed
 	filled.Address = address
+	if m.rowsDim >= 0 {
+		filled.Box[m.rowsDim] = int(slots[m.rows])
+	}
 	for dim, slot := range m.extents {
 		filled.Extents[dim] = slots[slot]
 	}

@@ -86,6 +86,8 @@ func (b *backend) Effect(op *simt.Value) {
 		b.global(op)
 	case simt.SharedLoad, simt.SharedStore:
 		b.sharedAccess(op)
+	case simt.FetchAdd, simt.CompareSwap:
+		b.Define(op, b.betweenWorkgroups(op))
 	case simt.AsyncCopy:
 		b.fetch(op)
 	case simt.WaitGroup:

@@ -72,7 +72,9 @@ func (b *backend) awaitFetches(most int64) {
 // LLVM 22 drops its wait at the head of a loop, though the back edge needs it.
 func (b *backend) barrier(op *simt.Value) {
 	fence := func(ordering enum.AtomicOrdering) {
-		if op.Flags&simt.OrdersGlobal != 0 {
+		if op.Flags&simt.OrdersDevice != 0 { // each wave waits for its own stores, and drops its own stale lines
+			b.NewFence(ordering).SyncScope = wholeCard
+		} else if op.Flags&simt.OrdersGlobal != 0 {
 			b.NewFence(ordering).SyncScope = "workgroup"
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/llir/llvm/ir/enum"
 	"github.com/llir/llvm/ir/types"
 
+	"tilec/ir"
 	"tilec/ir/elem"
 	"tilec/ir/simt"
 )
@@ -20,6 +21,9 @@ func (e *Emitter) convert(x *simt.Value, to elem.Type) Value {
 	case to.IsFloat():
 		return e.narrow(e.float(x, to), to)
 	case from.IsFloat():
+		if bytes := e.floatsToBytes([]*simt.Value{x, x}, to); bytes != nil {
+			return e.wrap(bytes, to)
+		}
 		return e.wrap(e.truncate(e.float(x, elem.F32), to), to)
 	}
 	return e.wrap(e.integer(x), to)
@@ -181,8 +185,11 @@ func (e *Emitter) convertTogether(sources []*simt.Value, to elem.Type) Value {
 	if len(sources)%2 != 0 {
 		return nil
 	}
-	if word := e.unpackTogether(sources, to); word != nil || !to.IsFloat() {
+	if word := e.unpackTogether(sources, to); word != nil {
 		return word
+	}
+	if !to.IsFloat() {
+		return e.floatsToBytes(sources, to)
 	}
 	var word Value
 	for i := 0; i < len(sources); i += 2 {
@@ -191,6 +198,29 @@ func (e *Emitter) convertTogether(sources []*simt.Value, to elem.Type) Value {
 			return nil
 		}
 		word = e.merge(word, pair, i*to.Bits())
+	}
+	return word
+}
+
+// byteConverter is a back end that converts floats to 8-bit integers two at a time.
+type byteConverter interface {
+	// FloatsToBytes returns the pair in a word's low half, and above it the low half of rest.
+	FloatsToBytes(to elem.Type, toNearest bool, low, high, rest Value) Value
+}
+
+// floatsToBytes converts two or four floats, with a round that all of them have, or returns nil.
+func (e *Emitter) floatsToBytes(sources []*simt.Value, to elem.Type) Value {
+	converter, ok := e.backend.(byteConverter)
+	if !ok || to != elem.I8 && to != elem.U8 || !sources[0].Type.Elem.IsFloat() {
+		return nil
+	}
+	unrounded := operands(sources, ir.Round, 0)
+	if unrounded != nil {
+		sources = unrounded
+	}
+	var word Value = I32(0)
+	for i := len(sources) - 2; i >= 0; i -= 2 {
+		word = converter.FloatsToBytes(to, unrounded != nil, e.widen(sources[i]), e.widen(sources[i+1]), word)
 	}
 	return word
 }

@@ -199,5 +199,13 @@ func (e *Emitter) Field(word Value, from, bits int) Value {
 	return word
 }
 
+// LowByte drops the mask of a word of which only the lowest byte is read. LLVM cannot see that through inline assembly.
+func LowByte(word Value) Value {
+	if masked, ok := word.(*ll.InstAnd); ok && masked.Y.Ident() == I32(0xFF).Ident() {
+		return masked.X
+	}
+	return word
+}
+
 // IsNaN tests a float.
 func (e *Emitter) IsNaN(x Value) Value { return e.NewFCmp(enum.FPredUNO, x, x) }

@@ -63,6 +63,15 @@ func (b *backend) Narrow(to elem.Type, low, high emit.Value) emit.Value {
 	return nil
 }
 
+// FloatsToBytes is one instruction on Hopper, at four times the rate of a single conversion.
+func (b *backend) FloatsToBytes(to elem.Type, toNearest bool, low, high, rest emit.Value) emit.Value {
+	convert := "cvt.rzi.s32.f32"
+	if toNearest {
+		convert = "cvt.rni.s32.f32"
+	}
+	return b.apply("cvt.pack.sat."+typeNames[to]+".s32.b32", types.I32, b.apply(convert, types.I32, high), b.apply(convert, types.I32, low), rest)
+}
+
 // Widen implements emit.Backend.
 func (b *backend) Widen(from elem.Type, word emit.Value, index int) emit.Value {
 	if from != elem.F8E4M3 || !b.converts(from) {

@@ -40,7 +40,11 @@ func (p *ptx) stored(v *simt.Value) string {
 	if v.Type == simt.Of(elem.Bool) {
 		return p.in(p.Resize(p.Get(v), types.I32))
 	}
-	return p.ins(p.Words(v))
+	words := p.Words(v)
+	if v.Type.Lanes == 1 && v.Type.Elem.Bits() == 8 {
+		words = []emit.Value{emit.LowByte(words[0])}
+	}
+	return p.ins(words)
 }
 
 func (b *backend) defineLoaded(op *simt.Value, words []emit.Value) {

@@ -55,6 +55,7 @@ var plain = map[ir.Code]string{
 	simt.ProxyFence:     "fence.proxy.async.shared::cta;",
 	simt.WaveBarrier:    "bar.warp.sync 0xffffffff;",
 	simt.ClusterBarrier: "barrier.cluster.arrive.relaxed; barrier.cluster.wait;",
+	simt.ClusterMeet:    "barrier.cluster.arrive.release; barrier.cluster.wait.acquire;",
 	simt.MbarrierFence:  "fence.mbarrier_init.release.cluster;",
 	simt.CommitGroup:    "cp.async.commit_group;",
 	simt.TMAStoreCommit: "cp.async.bulk.commit_group;",
@@ -101,7 +102,9 @@ func (b *backend) Effect(op *simt.Value) {
 		b.Define(op, p.do("elect.sync _|%s, 0xffffffff;", p.out(types.I1))[0])
 	case simt.MbarrierInit, simt.MbarrierWait, simt.MbarrierExpect, simt.MbarrierArriveOnCopy, simt.MbarrierArrive:
 		b.mbarrier(op)
-	case simt.TMALoad, simt.TMAStore, simt.MapAcquire, simt.MapPrefetch:
+	case simt.FetchAdd, simt.CompareSwap, simt.ClusterStore:
+		b.betweenWorkgroups(op)
+	case simt.TMALoad, simt.TMAStore, simt.TMAPrefetch, simt.MapAcquire, simt.MapPrefetch:
 		b.tma(op)
 	case simt.MatrixWait, simt.WaitGroup, simt.TMAStoreWait, simt.ShrinkTo, simt.GrowTo:
 		p.do("%s %d;", counted[op.Code], op.Imm)
@@ -140,8 +143,8 @@ func (b *backend) Pure(v *simt.Value) emit.Value {
 	case simt.Uniform:
 		return b.uniform(v.Args[0])
 	case ir.Convert:
-		if to := v.Type.Elem; v.Args[0].Type.Elem == elem.F32 && (to == elem.I32 || to == elem.I8 || to == elem.U8) {
-			return b.Field(b.apply("cvt.rzi."+typeNames[to]+".f32", types.I32, b.Get(v.Args[0])), 0, to.Bits())
+		if v.Args[0].Type.Elem == elem.F32 && v.Type.Elem == elem.I32 {
+			return b.apply("cvt.rzi.s32.f32", types.I32, b.Get(v.Args[0]))
 		}
 	}
 	return nil

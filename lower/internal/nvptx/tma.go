@@ -2,14 +2,25 @@ package nvptx
 
 import (
 	"fmt"
+	"math/bits"
+
+	"github.com/llir/llvm/ir/enum"
 
 	"tilec/ir/simt"
 	"tilec/lower/internal/emit"
 )
 
 func (b *backend) tma(op *simt.Value) {
-	p := b.ptx()
-	tensorMap := p.in(b.Get(op.Args[0]))
+	p, guard := b.ptx(), ""
+	var tensorMap string
+	if short := op.Args[0]; short.Code == simt.ShortMap {
+		absent := b.Get(short.Args[2])
+		b.completeAbsent(op, absent)
+		chosen := b.NewSelect(b.NewICmp(enum.IPredEQ, absent, emit.I32(0)), b.Get(short.Args[0]), b.Get(short.Args[1]))
+		tensorMap, guard = p.in(chosen), "@"+p.in(b.NewICmp(enum.IPredNE, absent, emit.I32(short.Imm)))+" "
+	} else {
+		tensorMap = p.in(b.Get(op.Args[0]))
+	}
 	box := func(coordinates []*simt.Value) (dims int, operand string) {
 		var values []emit.Value
 		for _, coordinate := range coordinates {
@@ -22,6 +33,9 @@ func (b *backend) tma(op *simt.Value) {
 		p.do("prefetch.tensormap [%s];", tensorMap)
 	case simt.MapAcquire: // the host wrote the map, and only the system's scope includes the host
 		p.do("fence.proxy.tensormap::generic.acquire.sys [%s], 128;", tensorMap)
+	case simt.TMAPrefetch:
+		dims, from := box(op.Args[1:])
+		p.do("cp.async.bulk.prefetch.tensor.%dd.L2.global %s;", dims, from)
 	case simt.TMAStore:
 		dims, to := box(op.Args[2:])
 		p.do("cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, %s;", dims, to, p.at(op.Args[1]))
@@ -31,7 +45,20 @@ func (b *backend) tma(op *simt.Value) {
 		if op.Imm != 0 {
 			multicast, receivers = ".multicast::cluster", fmt.Sprintf(", %d", op.Imm)
 		}
-		p.do("cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s %s, %s, %s%s;",
-			dims, multicast, p.at(op.Args[1]), from, p.at(op.Args[2]), receivers)
+		p.do("%scp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s %s, %s, %s%s;",
+			guard, dims, multicast, p.at(op.Args[1]), from, p.at(op.Args[2]), receivers)
+	}
+}
+
+// completeAbsent tells each workgroup that a copy goes to of the bytes that will not come.
+func (b *backend) completeAbsent(load *simt.Value, bytes emit.Value) {
+	some := b.NewICmp(enum.IPredNE, bytes, emit.I32(0))
+	if p := b.ptx(); load.Imm == 0 {
+		p.do("@%s mbarrier.complete_tx.relaxed.cta.shared::cta.b64 %s, %s;", p.in(some), p.at(load.Args[2]), p.in(bytes))
+	}
+	base, constant := load.Args[2].Offset()
+	for rank := range bits.OnesCount64(uint64(load.Imm)) {
+		p, remote := b.ptx(), b.apply("mapa.shared::cluster.u32", b.shared.Type(), b.sharedAddress(base), emit.I32(rank))
+		p.do("@%s mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [%s+%d], %s;", p.in(some), p.in(remote), constant, p.in(bytes))
 	}
 }

@@ -9,13 +9,14 @@ import (
 	"tilec/passes/internal/edit"
 )
 
-// adopt writes a candidate into the kernel and the schedule.
-func (s *search) adopt(c *candidate) {
+// adopt writes a variant into the kernel and the schedule.
+func (s *search) adopt(v *variant) {
+	c := v.candidate
 	for _, axis := range s.claimed {
 		axis.Tile = s.tile(c, axis)
 	}
-	s.step.Threads, s.step.Resident, s.step.Cycles = c.threads, c.resident, c.cycles
-	s.planner.expected[len(s.planner.result.Steps)-1] = overflow{len(s.planner.result.Steps) - 1, -s.stagedBytes(c), c.tiles[0] * c.tiles[1]}
+	s.step.Threads, s.step.Resident = c.threads, c.resident
+	s.planner.expected[len(s.planner.result.Steps)-1] = overflow{len(s.planner.result.Steps) - 1, -s.stagedBytes(c), c.tiles[0] * c.tiles[1], s.planner.entry}
 	s.step.SumsInPlace = !s.canHoldSumsTwice(c)
 	s.step.ProducerThreads = c.producerThreads
 	if s.rebalances(c) {
@@ -52,12 +53,9 @@ func (s *search) adopt(c *candidate) {
 		dot.Product = &f.Product
 	}
 	edit.DCE(s.step.Kernel.Body)
-	s.step.Split, s.step.Ways = s.lead[2], c.ways
-	for name, ways := range s.wanted.Split {
-		s.step.Split, s.step.Ways = s.named(name)[0], ways
-	}
-	s.step.Cluster, s.step.ClusterSize = c.cluster.axis, c.cluster.size
-	s.describe(c, &s.step.Schedule)
+	s.step.Split, s.step.Ways = s.split, v.ways
+	s.step.Cluster, s.step.ClusterSize = v.cluster.axis, v.cluster.size
+	s.describe(v, &s.step.Schedule)
 }
 
 // passExponents gives a product its operands' scales as they are stored.
@@ -68,9 +66,16 @@ func (s *search) passExponents(p *product) {
 	p.op.Args = append(p.op.Args[:3], cmp.Or(p.exponents[0], one), cmp.Or(p.exponents[1], one))
 }
 
-// describe writes a candidate's choices, but for its tiles, into a schedule.
-func (s *search) describe(c *candidate, schedule *ir.Schedule) {
-	m := c.fits[0].MMA
+// describe writes a variant's choices, but for its tiles, into a schedule. A split or a cluster of 1 says that there is none.
+func (s *search) describe(v *variant, schedule *ir.Schedule) {
+	c, m := v.candidate, v.fits[0].MMA
+	schedule.Combine = v.combine
+	if s.ways != 1 {
+		schedule.Split = map[string]int{s.split.Name: v.ways}
+	}
+	if axis := cmp.Or(v.cluster.axis, s.lead[0]); v.specialized && s.Decl(axis).Code == ir.Grid && s.IsStatic() {
+		schedule.Cluster = map[string]int{axis.Name: v.cluster.size}
+	}
 	shape := map[string]int{"m": m.M, "n": m.N, "k": m.K}
 	schedule.Warps = map[string]int{s.lead[0].Name: c.warps[0], s.lead[1].Name: 1}
 	for _, axis := range s.columns {
@@ -87,7 +92,7 @@ func (s *search) describe(c *candidate, schedule *ir.Schedule) {
 	}
 	schedule.TransposeC, schedule.Prefetch, schedule.Buffers = choice(c.swapped), c.prefetch, c.buffers
 	if c.specialized {
-		schedule.Scheduler = ir.Specialized
+		schedule.Scheduler, schedule.Resident = ir.Specialized, c.coresident
 	} else if schedule.Scheduler == "" {
 		schedule.Scheduler = ir.Intrawave
 	}

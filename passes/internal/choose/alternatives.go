@@ -20,36 +20,36 @@ func Alternatives(source *ir.Kernel, r plan.Request, most int) []ir.Schedule {
 	return p.alternatives[:min(most, len(p.alternatives))]
 }
 
-// rank lists the schedules of the best candidate for each tile and instruction, and then those of the others.
-func (s *search) rank(candidates []*candidate) (list []ir.Schedule) {
-	slices.SortStableFunc(candidates, func(a, b *candidate) int { return cmp.Compare(a.cycles, b.cycles) })
+// rank lists the schedules of the best variant of each kind, and then those of the others.
+func (s *search) rank(variants []*variant) (list []ir.Schedule) {
 	type kind struct {
-		tiles [3]int
-		name  string
+		rows, columns int
+		combine       ir.Combining
 	}
-	const repeatPenalty = 0.05 // for each better candidate of the same kind, so that a short list is varied
-	seen := map[kind]float64{}
-	for _, c := range candidates {
-		k := kind{c.tiles, c.fits[0].MMA.Name}
-		c.cycles *= 1 + repeatPenalty*seen[k]
+	const repeatPenalty = 0.03 // for each better variant of the same kind, so that a short list is varied
+	variants, cycles, seen := slices.Clone(variants), map[*variant]float64{}, map[kind]float64{}
+	sort := func() {
+		slices.SortStableFunc(variants, func(a, b *variant) int { return cmp.Compare(cycles[a], cycles[b]) })
+	}
+	for _, v := range variants {
+		cycles[v] = v.cyclesAt(s.usual)
+	}
+	sort()
+	for _, v := range variants {
+		k := kind{v.tiles[0], v.tiles[1], v.combine}
+		cycles[v] *= 1 + repeatPenalty*seen[k]
 		seen[k]++
 	}
-	slices.SortStableFunc(candidates, func(a, b *candidate) int { return cmp.Compare(a.cycles, b.cycles) })
-	for _, c := range candidates[:min(len(candidates), 1000)] {
+	sort()
+	for _, v := range variants[:min(len(variants), 1000)] {
 		schedule := s.wanted
 		schedule.Block = map[string]int{}
 		for i, axis := range s.lead {
 			if axis.Fixed == 0 {
-				schedule.Block[axis.Name] = c.tiles[i]
+				schedule.Block[axis.Name] = v.tiles[i]
 			}
 		}
-		if c.cluster.axis != nil {
-			schedule.Cluster = map[string]int{c.cluster.axis.Name: c.cluster.size}
-		}
-		if s.splittable {
-			schedule.Split = map[string]int{s.lead[2].Name: c.ways}
-		}
-		s.describe(c, &schedule)
+		s.describe(v, &schedule)
 		list = append(list, schedule)
 	}
 	return list

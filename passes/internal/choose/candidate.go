@@ -3,6 +3,7 @@ package choose
 import (
 	"slices"
 
+	"tilec/internal/cost"
 	"tilec/internal/diag"
 	"tilec/ir"
 	"tilec/ir/elem"
@@ -20,12 +21,14 @@ type candidate struct {
 	specialized  bool
 	// coresident is how many specialised workgroups are meant to share a unit.
 	coresident int
+	deep       bool // its ring has all the slots that fit
 
 	threads, producerThreads int
 	fits                     []fit
 	stages                   []stage
 	exchangeBytes            int // through which one product's results reach the threads of the next
 	usage
+	workload cost.Workload
 }
 
 // stage is one tile that passes through shared memory.

@@ -9,13 +9,14 @@
 //  2. Candidates. Each launch is a step, and a split loop leaves a kernel for the next (split.go). A step
 //     with matrix products tries every combination of tiles, warps and scheduler (product_search.go).
 //     One without walks downhill over its tiles, threads and split (stream_search.go).
-//  3. Estimate. A cost model gives each candidate its cycles (product_cost.go, stream_cost.go), and
+//  3. Estimate. A cost model gives each candidate its cycles (package cost, stream_cost.go), and
 //     the lowest is written into the kernel.
 //  4. Trial. The passes compile the choice, since only they know all the shared memory that it takes.
 //     If that is too much, the chooser starts again with what it has learnt (trial.go).
 package choose
 
 import (
+	"cmp"
 	"slices"
 
 	"tilec/internal/diag"
@@ -35,6 +36,8 @@ type planner struct {
 	request     plan.Request
 	launches    []map[string]int64
 	scope       *scope
+	entry       *pinnedEntry // of the menu, if there is one
+	cycles      float64      // the estimate of a step with products, by the classes of its sizes
 	sizes       sizeReading
 	form        form
 	hasProducts bool
@@ -82,7 +85,7 @@ func planForms(source *ir.Kernel, r plan.Request, exploring bool, overflows []ov
 	if best.hasGroups {
 		joined := newPlanner(withGroups)
 		joinedErr := joined.plan(source)
-		if joinedErr == nil && (err != nil || joined.result.Steps[0].Cycles <= best.result.Steps[0].Cycles) {
+		if joinedErr == nil && (err != nil || joined.classCycles() <= best.classCycles()) {
 			return joined, nil
 		}
 		if err != nil && !best.hasProducts && joined.hasProducts { // the schedule was meant for those
@@ -96,9 +99,12 @@ func planForms(source *ir.Kernel, r plan.Request, exploring bool, overflows []ov
 	return best, err
 }
 
+// classCycles is the estimate by which forms are compared. It reads no size exactly.
+func (p *planner) classCycles() float64 { return cmp.Or(p.cycles, p.result.Steps[0].Cycles) }
+
 // leavesProductsOpen reports whether a schedule has no key whose mistake should be reported rather than worked around.
 func leavesProductsOpen(s ir.Schedule) bool {
-	return s.Block == nil && s.Warps == nil && s.MMA == nil && s.Cluster == nil && s.Buffers == 0 && s.Scheduler != ir.Specialized
+	return s.Block == nil && s.Warps == nil && s.MMA == nil && s.Cluster == nil && s.Buffers == 0 && s.Scheduler != ir.Specialized && s.Combine == "" && s.Resident == 0
 }
 
 func (p *planner) plan(source *ir.Kernel) error {
@@ -134,7 +140,7 @@ func (p *planner) plan(source *ir.Kernel) error {
 		if err != nil {
 			return err
 		}
-		if step.Split == nil {
+		if step.Schedule.Combine != ir.ByLaunch {
 			break
 		}
 		k = p.split(step, unplanned, twins)
@@ -153,6 +159,7 @@ type stepper struct {
 	target   *target.Target
 	wanted   ir.Schedule // what was asked for; step.Schedule is what was chosen
 	maySplit bool
+	oneOrder bool    // all its variants must add each sum up in the same order
 	claimed  ir.Axes // the axes of matrix products
 }
 
@@ -180,6 +187,9 @@ func (p *planner) planStep(k *ir.Kernel, wanted ir.Schedule, maySplit bool) (*pl
 	}
 	p.hasProducts = p.hasProducts || len(dots) > 0
 	p.sizes.hasWeights = multipliesByWeights(dots)
+	if wanted.BatchInvariant {
+		s.keepBatchInvariant(dots)
+	}
 	if len(dots) == 0 {
 		s.mergeAxes()
 	}

@@ -34,7 +34,7 @@ func (s *search) clusterOptions(c *candidate) ([]cluster, *rejection) {
 	}
 	options := []cluster{unclustered}
 	for _, axis := range s.lead[:2] {
-		if pair := (cluster{axis, 2}); min(c.tiles[0], c.tiles[1]) >= 128 && s.mayCluster(c, pair) {
+		if pair := (cluster{axis, 2}); s.mayCluster(c, pair) {
 			options = append(options, pair)
 		}
 	}

@@ -15,14 +15,12 @@ import (
 
 const (
 	mostSlots = 12
-	// Rings of ampleSlots, with ampleBytes for each unit of the card, keep the memory busy; on an H100 longer ones are slower.
+	// Rings of ampleSlots, with ampleBytes in each unit, keep the memory busy; on an H100 longer ones are slower.
 	ampleSlots, ampleBytes = 4, 96 << 10
 	// mbarrierBytes is kept for a ring's mbarriers and for aligning buffers.
 	mbarrierBytes = 1024
-	// pieceBytes is the most that a warpgroup hands to TMA at a time.
-	pieceBytes = 8 << 10
-	// mostOutputSlots bounds the pieces that a warpgroup has on their way at once.
-	mostOutputSlots = 4
+	// mostOutputBytes bounds what a warpgroup has on its way to TMA, for each output.
+	mostOutputBytes = 32 << 10
 	// swizzleBytes is the span of the widest swizzle, to which a piece is padded.
 	swizzleBytes = 1024
 	// shortTileRows is the most rows whose products are too quick to hide a load that is one iteration ahead.
@@ -48,7 +46,7 @@ func (c *candidate) slotsOf(st stage) int {
 
 // stagedBytes adds up a candidate's buffers. It only sorts candidates out: Allocate has the last word.
 func (s *search) stagedBytes(c *candidate) int {
-	bytes, inLoops := c.outputBytes+c.exchangeBytes, 0
+	bytes, inLoops := c.outputBytes+c.exchangeBytes+c.shareBytes, 0
 	for _, work := range s.loops {
 		own := 0 // which the loops that follow use again
 		for i := range c.stages {
@@ -127,7 +125,7 @@ func (s *search) chooseDepths(c *candidate) *rejection {
 	c.prefetch, c.buffers = s.wanted.Prefetch, s.wanted.Buffers
 	switch {
 	case c.specialized:
-		s.chooseRing(c)
+		s.chooseRings(c)
 	case c.buffers == 0:
 		s.chooseBuffers(c)
 	}
@@ -162,6 +160,14 @@ func (s *search) streamingPrefetch(c *candidate) int {
 	return least
 }
 
+// chooseRings sets the depths of a specialised candidate.
+func (s *search) chooseRings(c *candidate) {
+	c.buffers = s.wanted.Buffers
+	if s.chooseRing(c); s.wanted.Buffers == 0 {
+		s.trimRing(c)
+	}
+}
+
 // chooseRing gives the ring all the slots that fit beside one piece of the output, and the output the rest.
 func (s *search) chooseRing(c *candidate) {
 	count, bytes := s.outputPieces(c)
@@ -176,9 +182,8 @@ func (s *search) chooseRing(c *candidate) {
 			c.buffers--
 		}
 	}
-	for slots := min(count, mostOutputSlots); slots > 0; slots-- {
-		setOutputSlots(slots)
-		if count%slots == 0 && s.fitsShared(c) {
+	for slots := min(count, mostOutputBytes*len(s.outputs)/max(bytes, 1)); slots > 0; slots-- {
+		if setOutputSlots(slots); s.fitsShared(c) {
 			return
 		}
 	}
@@ -219,16 +224,13 @@ func (s *search) explainShared(c *candidate) *diag.Diagnostic {
 
 // trimRing gives the slots that a ring can spare to the output.
 func (s *search) trimRing(c *candidate) {
-	units := s.target.Rates.Units
-	share := ampleBytes * units / max(1, min(c.estimate.tiles, units*c.coresident))
-	for c.buffers > ampleSlots && (c.sharedBytes-c.outputBytes)/c.buffers*(c.buffers-1) >= share {
+	ringBytes := func() int { return s.sharedBytes(c) - c.outputBytes - c.shareBytes }
+	for !c.deep && c.buffers > ampleSlots && ringBytes()/c.buffers*(c.buffers-1) >= ampleBytes/c.coresident {
 		c.buffers--
-		c.sharedBytes = s.sharedBytes(c)
 	}
 	s.chooseRing(c)
 	c.topSlots = 2 // so that the next tile's copy need not wait for this one's last product
 	if !s.fitsShared(c) {
 		c.topSlots = 1
 	}
-	c.sharedBytes = s.sharedBytes(c)
 }

@@ -91,6 +91,9 @@ func (s *search) spread(c *candidate, f *fit, m *ir.MMA) *rejection {
 	if s.target.MovesMatrices && m.K > 1 && s.routeOf(c, f.sides[0], m, 0).isStored() && s.routeOf(c, f.sides[1], m, 1).isStored() {
 		reorders = false // whole matrices arrive in the instruction's own order
 	}
+	if s.oneOrder && (s.target.MovesMatrices || m.K == 1) { // where the routes would decide
+		reorders = false
+	}
 	if reorders && len(m.A.Cols) == 3 {
 		m = target.Gathered(m)
 	}

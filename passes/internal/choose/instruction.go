@@ -105,6 +105,8 @@ func (s *stepper) instructions(p *product, swapped bool) ([]*ir.MMA, error) {
 		}
 	}
 	switch {
+	case len(list) > 0 && s.oneOrder:
+		return list[:1], nil
 	case len(list) > 0:
 		return list, nil
 	case s.wanted.MMA == nil:

@@ -1,6 +1,7 @@
 package choose
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -54,8 +55,10 @@ func (s *stepper) checkKeys(dots []*ir.Op) error {
 	case w.Scheduler == ir.Specialized && !s.target.TMA, w.Cluster != nil && !s.target.Clusters:
 		return diag.Errorf(s.at("scheduler", "cluster"), "%s has neither specialized waves nor clusters", s.target.Name).
 			Helpf("use scheduler = intrawave or interwave, and leave cluster out")
-	case len(dots) == 0 && (w.MMA != nil || w.Scheduler == ir.Specialized || w.Cluster != nil):
-		return diag.Errorf(s.at("mma", "scheduler", "cluster"), "%s has no matrix product for this key to apply to", s.step.Kernel.Name)
+	case w.Resident != 0 && (!s.target.TMA || w.Scheduler != "" && w.Scheduler != ir.Specialized):
+		return diag.Errorf(s.at("resident"), "resident needs scheduler = specialized, which only sm_90a has")
+	case len(dots) == 0 && (w.MMA != nil || w.Scheduler == ir.Specialized || needsProducer(w) || w.Combine == ir.ByLast):
+		return diag.Errorf(s.at("mma", "scheduler", "cluster", "resident", "combine"), "%s has no matrix product for this key to apply to", s.step.Kernel.Name)
 	case w.Persistent == ir.No && !s.IsStatic():
 		return diag.Errorf(s.at("persistent"), "the grid of %s is known only on the device, so it always runs persistently", s.step.Kernel.Name)
 	case w.Persistent == ir.No && s.planner.request.DeviceTable:
@@ -77,19 +80,16 @@ func (s *stepper) checkKeys(dots []*ir.Op) error {
 // completeSchedule records the choices that every kind of kernel has.
 func (s *stepper) completeSchedule() error {
 	c := &s.step.Schedule
-	c.Block, c.Split, c.Cluster, c.Preshuffle = map[string]int{}, nil, nil, nil
+	c.Block, c.Preshuffle = map[string]int{}, nil
 	for _, axis := range s.Axes {
 		if axis.Fixed == 0 {
 			c.Block[axis.Name] = axis.Tile
 		}
 	}
 	if s.step.Ways <= 1 {
-		s.step.Split = nil
+		s.step.Split, c.Combine = nil, ""
 	} else {
-		c.Split = map[string]int{s.step.Split.Name: s.step.Ways}
-	}
-	if s.step.Cluster != nil {
-		c.Cluster = map[string]int{s.step.Cluster.Name: s.step.ClusterSize}
+		c.Split, c.Combine = map[string]int{s.step.Split.Name: s.step.Ways}, cmp.Or(c.Combine, ir.ByLaunch)
 	}
 	for _, arg := range s.step.Kernel.Args {
 		if !arg.IsScalar() && arg.Storage.Packed {
@@ -99,7 +99,9 @@ func (s *stepper) completeSchedule() error {
 	if c.Scheduler == "" {
 		c.Scheduler = ir.Intrawave
 	}
-	if c.Persistent == ir.Auto {
+	if c.Persistent == ir.Auto && c.Combine != ir.ByLaunch && c.Combine != "" {
+		c.Persistent = choice(c.Combine == ir.ByLast)
+	} else if c.Persistent == ir.Auto {
 		c.Persistent = choice(!s.IsStatic() || s.planner.request.DeviceTable || s.step.IsSpecialized())
 	}
 	return nil

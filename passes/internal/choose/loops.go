@@ -60,7 +60,7 @@ func (s *search) surveyLoops() {
 				axes = op.Args[0].Axes.Union(ir.Axes{op.Axis})
 			}
 			tiled := slices.DeleteFunc(slices.Clone(axes), func(axis *ir.Axis) bool { return !edit.IsTiled(axis) })
-			inEpilogue := loop == nil && ir.Axes(s.lead[:2]).Covers(tiled) // which storeCycles counts
+			inEpilogue := loop == nil && ir.Axes(s.lead[:2]).Covers(tiled) // which storeOf counts
 			if !inProducts[op] && len(tiled) > 0 && op.Code != ir.Get && op.Code != ir.Index && !inEpilogue {
 				work.others = append(work.others, tiled)
 			}

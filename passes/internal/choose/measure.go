@@ -12,6 +12,8 @@ const (
 	mostResident = 4
 	// scalarRegisters is for what a target with buffer accesses keeps in scalar registers.
 	scalarRegisters = 16
+	// ringRegisters is for the place in a ring and in the grid, which ptxas keeps beside wgmma's sums.
+	ringRegisters = 6
 	// marginDivisor sets the margin on the operands' registers: a fifth of those beyond the variables'.
 	marginDivisor = 5
 
@@ -26,17 +28,14 @@ type usage struct {
 	prefetch, buffers        int
 	outputSlots, outputBytes int  // of each warpgroup, and of all: for pieces on their way to TMA
 	topSlots                 int  // of a ring outside all loops
+	shareBytes               int  // kept for the shares of a cluster
 	inParts                  bool // operands are staged in parts
 	sharedBytes              int
 	registers, resident      int
-	ways                     int
-	cluster                  cluster
-	estimate
 }
 
-// measure chooses a candidate's depths and estimates its time, or refuses it.
+// measure chooses a candidate's depths and counts its registers, or refuses it.
 func (s *search) measure(c *candidate) *rejection {
-	limit := s.registerLimit(c)
 	if refused := s.chooseDepths(c); refused != nil {
 		return refused
 	}
@@ -54,6 +53,9 @@ func (s *search) measure(c *candidate) *rejection {
 		return &rejection{tooManyRegisters, func() *diag.Diagnostic {
 			return diag.Errorf(s.at(), "values with three axes would take %d registers of each thread", blocks)
 		}}
+	}
+	if c.specialized && c.fits[0].MMA.ReadsShared && s.planner.sizes.hasWeights {
+		c.registers += ringRegisters
 	}
 	if !s.target.BufferAccess {
 		c.registers += scalarRegisters
@@ -88,29 +90,20 @@ func (s *search) measure(c *candidate) *rejection {
 		byRegisters := s.target.UnitRegisters / (c.threads * edit.CeilDiv(c.registers, registerGranule) * registerGranule)
 		c.resident = max(1, min(byRegisters, s.target.SharedBytes/max(c.sharedBytes, 1), mostResident))
 	}
-	clusters, refused := s.clusterOptions(c)
-	if refused != nil {
-		return refused
-	}
-	best := usage{}
-	for _, c.cluster = range clusters {
-		s.estimateTime(c)
-		if best.ways == 0 || c.cycles < best.cycles {
-			best = c.usage
-		}
-	}
-	c.usage = best
-	if c.specialized && s.wanted.Buffers == 0 {
-		s.trimRing(c)
-	}
+	return nil
+}
+
+// penaltyOf is a factor for the faults of a candidate that the cost model does not describe.
+func (s *search) penaltyOf(c *candidate) float64 {
+	penalty := 1.0
 	if c.fits[0].MMA.A.Type.Bits() > s.products[0].instructions[0][0].A.Type.Bits() {
-		c.cycles *= widenedPenalty
+		penalty *= widenedPenalty
 	}
 	if c.inParts {
-		c.cycles *= inPartsPenalty
+		penalty *= inPartsPenalty
 	}
-	if c.registers > limit {
-		c.cycles *= spillPenalty * math.Pow(float64(c.registers)/float64(limit), spillExponent)
+	if limit := s.registerLimit(c); c.registers > limit {
+		penalty *= min(spillPenalty*math.Pow(float64(c.registers)/float64(limit), spillExponent), 1<<40)
 	}
-	return nil
+	return penalty
 }

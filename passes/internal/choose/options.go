@@ -9,6 +9,15 @@ import (
 	"tilec/passes/internal/plan"
 )
 
+// shortest is the least length that an axis has in the launches that are planned for.
+func (s *search) shortest(axis *ir.Axis) int {
+	if axis == s.lead[0] && s.batch != "" {
+		return 1
+	}
+	return s.lengths[axis]
+}
+
+// tileOptions lists the coarse tiles of the lead product's rows, columns or k.
 func (s *search) tileOptions(which int) []int {
 	axis := s.lead[which]
 	if s.Decl(axis).Code == ir.Whole && !s.summed.Has(axis) && s.wanted.Block[axis.Name] <= axis.Fixed {
@@ -25,9 +34,7 @@ func (s *search) tileOptions(which int) []int {
 	options := []int{16, 32, 64, 128, 192, 256}
 	if s.planner.request.Fallback {
 		options = options[:3]
-	} else if s.planner.exploring {
-		options = []int{8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}
-	} else if s.lengths[axis] <= 8 {
+	} else if s.shortest(axis) <= 8 {
 		options = slices.Insert(options, 0, 8)
 	}
 	// No more than one size that covers the whole axis, unless warps need it.
@@ -71,6 +78,9 @@ func (s *search) depthOptions() []int {
 			options = append(options, depth)
 		}
 	}
+	if s.oneOrder {
+		return s.depthsOfOneOrder(slices.Compact(options))
+	}
 	return slices.Compact(options)
 }
 
@@ -112,7 +122,7 @@ func (s *search) warpOptions() [][3]int {
 	if s.target.TMA { // three warpgroups
 		options = append(options, [3]int{12, 1, 1}, [3]int{1, 12, 1})
 	}
-	if s.shareable && s.lengths[s.lead[0]] <= 16 && !s.planner.request.Fallback {
+	if s.shareable && !s.oneOrder && s.shortest(s.lead[0]) <= 16 && !s.planner.request.Fallback {
 		options = append(options, [3]int{1, 1, 4}, [3]int{1, 2, 2}, [3]int{1, 2, 4}, [3]int{1, 4, 2}, [3]int{1, 4, 4})
 	}
 	if len(s.columns) == 0 {
@@ -142,19 +152,24 @@ func (s *search) otherColumnOptions() []int {
 	})
 }
 
-// coresidentOptions lists how many specialised workgroups may share a unit. Where each product waits for
-// the one before, a small workgroup cannot keep a unit busy alone.
+// coresidentOptions lists how many specialised workgroups may share a unit. With two, one multiplies while the
+// other stores its tile. Where each product waits for the one before, a small workgroup cannot keep a unit busy alone.
 func (s *search) coresidentOptions(warps [3]int) []int {
 	chained := slices.ContainsFunc(s.products, func(p *product) bool { return p.sides[0].inRegisters || p.sides[1].inRegisters })
-	if !chained || warps[0]*warps[1]*warps[2]*s.target.WaveSize > plan.WarpgroupThreads {
+	switch {
+	case s.wanted.Resident != 0:
+		return []int{s.wanted.Resident}
+	case warps[0]*warps[1]*warps[2]*s.target.WaveSize > plan.WarpgroupThreads:
 		return []int{1}
+	case chained:
+		return []int{1, 2, 3, 4}
 	}
-	return []int{1, 2, 3, 4}
+	return []int{1, 2}
 }
 
 // candidates yields every combination of the open choices.
 func (s *search) candidates(yield func(*candidate) bool) {
-	specialized := choice(s.wanted.Scheduler == ir.Specialized || s.wanted.Cluster != nil && s.wanted.Scheduler == "")
+	specialized := choice(s.wanted.Scheduler == ir.Specialized || needsProducer(s.wanted) && s.wanted.Scheduler == "")
 	streams := slices.ContainsFunc(s.products, func(p *product) bool { return p.sides[0].streams || p.sides[1].streams })
 	if specialized == ir.No && s.wanted.Scheduler == "" && s.target.TMA && streams && s.unwalkable == nil && !s.planner.request.Fallback {
 		specialized = ir.Auto
@@ -183,4 +198,29 @@ func (s *search) candidates(yield func(*candidate) bool) {
 			}
 		}
 	}
+}
+
+// needsProducer reports whether a schedule has a key that only the specialized scheduler takes.
+func needsProducer(w ir.Schedule) bool {
+	return w.Cluster != nil || w.Resident != 0 || w.Combine == ir.InCluster
+}
+
+// finerTiles lists the tiles that lie between a coarse one and the next smaller, and for the largest some beyond it.
+// Such a tile can fill the last round where no power of two does.
+func (s *search) finerTiles(c *candidate, which int) (tiles []int) {
+	const largest, beyond = 256, 320
+	axis, unit := s.lead[which], 32
+	if c.fits[0].MMA.ReadsShared || s.planner.exploring {
+		unit = 16
+	}
+	if s.fixedTile(axis) != 0 || s.Decl(axis).Code == ir.Whole || c.tiles[which]%64 != 0 {
+		return nil
+	}
+	for tile := c.tiles[which] - unit; tile > max(32, c.tiles[which]-64); tile -= unit {
+		tiles = append(tiles, tile)
+	}
+	if c.tiles[which] == largest && s.lengths[axis] > largest && c.fits[0].MMA.ReadsShared {
+		tiles = append(tiles, beyond)
+	}
+	return tiles
 }

@@ -1,9 +1,9 @@
 package choose
 
 import (
-	"cmp"
 	"slices"
 
+	"tilec/internal/cost"
 	"tilec/internal/diag"
 	"tilec/ir"
 	"tilec/passes/internal/edit"
@@ -16,8 +16,11 @@ import (
 //
 //	candidates  lists the combinations that the schedule leaves open (options.go)
 //	arrange     gives each product an instruction (fit.go) and each operand a route (operand.go, rings.go)
-//	measure     chooses the pipeline's depths (depths.go), counts registers, and estimates the time
-//	adopt       writes the fastest into the kernel
+//	measure     chooses the pipeline's depths (depths.go) and counts registers
+//	shortlist   keeps the best of each tile, and adds finer tiles (shortlist.go)
+//	variantsOf  adds the ways in which workgroups can share copies or a loop (variants.go)
+//	pick        estimates them, and takes the fastest or makes a menu (menu.go)
+//	adopt       writes that into the kernel
 //
 // For a large GEMM on an H100, one candidate is a 128 × 256 × 64 tile on 8 × 1 warps with a producer. It is
 // arranged with wgmma and two TMA copies, and gets the 4 slots of 48 KiB that fit shared memory. If every
@@ -33,11 +36,7 @@ func (s *stepper) chooseProducts(dots []*ir.Op) error {
 	var fitting []*candidate
 	var closest *rejection
 	for c := range search.candidates {
-		refused := search.arrange(c)
-		if refused == nil {
-			refused = search.measure(c)
-		}
-		if refused == nil {
+		if refused := search.complete(c); refused == nil {
 			fitting = append(fitting, c)
 		} else if closest == nil || refused.progress > closest.progress {
 			closest = refused
@@ -46,30 +45,30 @@ func (s *stepper) chooseProducts(dots []*ir.Op) error {
 	if fitting == nil {
 		return closest.explain()
 	}
-	best := fastest(fitting)
-	others := slices.DeleteFunc(slices.Clone(fitting), func(c *candidate) bool { return [2]int(c.tiles[:]) == [2]int(best.tiles[:]) })
-	s.step.Reasons = search.reasons(best, len(fitting), fastest(others))
-	if s.planner.exploring && s.planner.alternatives == nil {
-		s.planner.alternatives = search.rank(fitting)
+	if s.planner.sizes.hasWeights && (!s.target.TMA || slices.ContainsFunc(fitting, (*candidate).isFedByTMA)) {
+		search.constants = cost.For(s.target.Name) // only such kernels were measured
 	}
-	search.runAhead(best)
-	search.remark(best, fitting)
+	var variants []*variant
+	for _, c := range search.shortlist(fitting) {
+		list, _ := search.variantsOf(c) // complete has refused those that have none
+		variants = append(variants, list...)
+	}
+	if s.planner.exploring && s.planner.alternatives == nil {
+		s.planner.alternatives = search.rank(variants)
+	}
+	best := search.pick(variants)
+	search.runAhead(best.candidate)
+	search.remark(best.candidate, fitting)
+	search.report(best, variants)
 	search.adopt(best)
 	return nil
-}
-
-func fastest(candidates []*candidate) *candidate {
-	if len(candidates) == 0 {
-		return nil
-	}
-	return slices.MinFunc(candidates, func(a, b *candidate) int { return cmp.Compare(a.cycles, b.cycles) })
 }
 
 func (s *stepper) newSearch(dots []*ir.Op) (*search, error) {
 	search := &search{
 		stepper: s, lengths: map[*ir.Axis]int{}, fixed: map[*ir.Axis]int{}, positions: map[*ir.Op]int{}, uses: map[*ir.Op]int{},
 		copies: map[copyKey]*copyPlan{}, renamings: map[[2]*ir.Op]*renaming{}, addressing: s.addressingLoads(),
-		footprint: s.bytesTouched(), unwalkable: s.findUnwalkable(), shareable: s.onlyAddsProducts(dots),
+		constants: &cost.Nominal, unwalkable: s.findUnwalkable(), shareable: s.onlyAddsProducts(dots),
 	}
 	s.step.Kernel.Body.Walk(func(op *ir.Op) {
 		search.positions[op] = len(search.positions)
@@ -96,11 +95,18 @@ func (s *stepper) newSearch(dots []*ir.Op) (*search, error) {
 	if err := search.findColumns(); err != nil {
 		return nil, err
 	}
-	// The rows are the batch, which changes from call to call: a few classes keep variants few.
-	if !s.planner.exploring {
-		search.lengths[search.lead[0]] = sizeClass(search.lengths[search.lead[0]])
+	if search.batch = search.findBatch(); search.batch != "" {
+		s.planner.freeSizes(map[string]int64{search.batch: largestBatch})
+		for _, axis := range s.Axes {
+			search.lengths[axis] = s.length(axis)
+		}
 	}
-	search.groups = search.sampleGroups()
+	search.usual = search.sizesOf(s)
+	// Without a menu, a few classes of the batch keep variants few.
+	if rows := search.lead[0]; search.batch == "" && !s.planner.exploring && len(search.usual.Lengths) == 1 {
+		search.lengths[rows] = sizeClass(search.lengths[rows])
+		search.usual.Lengths[0][search.place(rows)] = cost.Number(search.lengths[rows])
+	}
 	for _, store := range edit.Find(s.step.Kernel.Body, ir.Store, ir.Atomic) {
 		if search.store == nil || !search.store.Axes.Has(search.lead[1]) && store.Axes.Has(search.lead[1]) {
 			search.store = store
@@ -109,7 +115,14 @@ func (s *stepper) newSearch(dots []*ir.Op) (*search, error) {
 	search.surveyLoops()
 	search.surveyShapes()
 	search.outputs, search.sideLoads = search.tmaStores(), search.findSideLoads()
-	search.splittable = s.maySplit && !s.planner.request.Fallback && !s.makesLoopPromises() && s.whyNotSplit(ir.Axes{lead.Axis}) == ""
+	if err := search.findSplit(); err != nil {
+		return nil, err
+	}
+	if search.ways != 1 {
+		for _, update := range edit.Accumulations(s.Decl(search.split)) {
+			search.shared = append(search.shared, update.Vars...)
+		}
+	}
 	return search, nil
 }
 
@@ -161,26 +174,6 @@ func (s *search) findColumns() error {
 	return nil
 }
 
-// sampleGroups returns the axes' lengths in a few groups of a grouped launch, or else the usual ones.
-func (s *search) sampleGroups() (groups []map[*ir.Axis]int) {
-	const most = 16
-	if len(s.planner.launches) < 2 || s.planner.request.Fallback {
-		return []map[*ir.Axis]int{s.lengths}
-	}
-	count := min(most, len(s.planner.launches))
-	for i := range count {
-		one := *s.planner
-		one.launches = s.planner.launches[i*len(s.planner.launches)/count:][:1]
-		group, lengths := *s.stepper, map[*ir.Axis]int{}
-		group.planner = &one
-		for _, axis := range s.Axes {
-			lengths[axis] = group.length(axis)
-		}
-		groups = append(groups, lengths)
-	}
-	return groups
-}
-
 // sizeClass gives the size that stands for all in a class: 8, 16, 64, and from there about each power of two.
 func sizeClass(size int) int {
 	switch {
@@ -195,26 +188,31 @@ func sizeClass(size int) int {
 // search holds what all candidates share.
 type search struct {
 	*stepper
-	products []*product // the lead first
-	lead     [3]*ir.Axis
-	columns  ir.Axes // those along which the warps of the lead's columns lie
-	summed   ir.Axes // by any product
-	store    *ir.Op  // the first store of the lead product's tile
-	lengths  map[*ir.Axis]int
-	groups   []map[*ir.Axis]int // the lengths in each of a sample of the launches
-	fixed    map[*ir.Axis]int   // the tiles of the axes that the search leaves alone
-	loops    []*loopWork
-	shapes   []tileShape
-	// These say whether waves can share the tiles of the lead product's loop, and workgroups its iterations.
-	shareable, splittable bool
-	outputs               []*ir.Op // the stores that TMA can do
-	sideLoads             []*ir.Op // the loads that a producer could copy beside the operands
-	addressing            map[*ir.Op]bool
-	uses                  map[*ir.Op]int
-	positions             map[*ir.Op]int // of each operation in the kernel's order
-	copies                map[copyKey]*copyPlan
-	renamings             map[[2]*ir.Op]*renaming
-	footprint             float64 // the bytes of all tensors
+	products  []*product // the lead first
+	lead      [3]*ir.Axis
+	columns   ir.Axes // those along which the warps of the lead's columns lie
+	summed    ir.Axes // by any product
+	store     *ir.Op  // the first store of the lead product's tile
+	lengths   map[*ir.Axis]int
+	usual     *cost.Sizes
+	batch     string // the size that a menu spans, if there is one
+	constants *cost.Constants
+	fixed     map[*ir.Axis]int // the tiles of the axes that the search leaves alone
+	loops     []*loopWork
+	shapes    []tileShape
+	shareable bool // waves can share the tiles of the lead product's loop
+	// The loop over split is shared in so many ways, or with 0 in any number. Its variables are shared.
+	split      *ir.Axis
+	ways       int
+	combinings []ir.Combining
+	shared     []*ir.Var
+	outputs    []*ir.Op // the stores that TMA can do
+	sideLoads  []*ir.Op // the loads that a producer could copy beside the operands
+	addressing map[*ir.Op]bool
+	uses       map[*ir.Op]int
+	positions  map[*ir.Op]int // of each operation in the kernel's order
+	copies     map[copyKey]*copyPlan
+	renamings  map[[2]*ir.Op]*renaming
 	// unwalkable is a range that a producer could not follow, or nil.
 	unwalkable *ir.Op
 }

@@ -85,6 +85,17 @@ func (c *candidate) hasProducedOperand() bool {
 	return slices.ContainsFunc(c.stages, func(st stage) bool { return st.route == produced })
 }
 
+func (c *candidate) isFedByTMA() bool {
+	return c.specialized && !slices.ContainsFunc(c.stages, func(st stage) bool {
+		return st.operand != nil && (st.copy == nil || st.copy.fill != ir.ByTMA)
+	})
+}
+
+// stagesLoads reports whether the threads that multiply also load a stream of tiles into shared memory.
+func (c *candidate) stagesLoads() bool {
+	return slices.ContainsFunc(c.stages, func(st stage) bool { return st.route == staged && st.operand.streams && len(st.operand.loads) > 0 })
+}
+
 // isProduced reports whether the producer computes an operand from a load, and so reads that itself.
 func (s *search) isProduced(c *candidate, load *ir.Op) bool {
 	return slices.ContainsFunc(c.stages, func(st stage) bool {

@@ -31,7 +31,7 @@ func (s *stepper) whyNotSplit(axes ir.Axes) string {
 	case hasStores(work.Ops[:at+1]):
 		return "the kernel stores before the loop ends"
 	}
-	for _, update := range accumulations(loop) {
+	for _, update := range edit.Accumulations(loop) {
 		v := update.Vars[0] // the others have the same axes
 		for _, axis := range s.partialAxes(v) {
 			if !v.Axes.Has(axis) {
@@ -49,18 +49,8 @@ func (s *stepper) whyNotSplit(axes ir.Axes) string {
 // its shares need no joining. Each share repeats what precedes the loop, which must not read what they write.
 func (s *stepper) onlyStores(loop *ir.Op) bool {
 	inside := accessesIn(loop.Body)
-	return len(accumulations(loop)) == 0 && !slices.ContainsFunc(s.accesses(), func(access *ir.Op) bool {
+	return len(edit.Accumulations(loop)) == 0 && !slices.ContainsFunc(s.accesses(), func(access *ir.Op) bool {
 		return access.Arg.Access != ir.In && (!slices.Contains(inside, access) || access.Code == ir.Store && !access.Axes.Has(loop.Axis))
-	})
-}
-
-// accumulations returns one update for each tuple of variables that a plain loop carries out.
-func accumulations(loop *ir.Op) []edit.Update {
-	seen := map[*ir.Var]bool{}
-	return slices.DeleteFunc(edit.Updates(loop), func(update edit.Update) bool {
-		skip := seen[update.Vars[0]]
-		seen[update.Vars[0]] = true
-		return skip
 	})
 }
 
@@ -82,8 +72,8 @@ func (p *planner) split(first *plan.Step, second *ir.Kernel, twins map[*ir.Axis]
 	twin, isLast := two.Decl(twins[first.Split]), one.onlyStores(loop)
 	first.Part = &ir.Axis{Name: "part", Span: loop.Span, Fixed: 1, Tile: 1}
 	before, after, join := &edit.Builder{Span: loop.Span}, &edit.Builder{Span: loop.Span}, &edit.Builder{Span: loop.Span}
-	for i, update := range accumulations(loop) {
-		twinVars := accumulations(twin)[i].Vars
+	for i, update := range edit.Accumulations(loop) {
+		twinVars := edit.Accumulations(twin)[i].Vars
 		before.SetEach(update.Vars, before.Neutrals(update.Combiner))
 		var stored []*ir.Arg
 		for _, v := range update.Vars {

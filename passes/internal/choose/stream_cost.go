@@ -28,8 +28,11 @@ const (
 	unitThreads       = 2048
 	unitWorkgroups    = 16
 
-	dispatchLatency = 300 // cycles to start a workgroup
-	shuffleLatency  = 30  // for one step of a reduction across lanes
+	memoryLatency   = 1000
+	barrierLatency  = 150
+	launchLatency   = 3500 // of the second step of a split
+	dispatchLatency = 300  // cycles to start a workgroup
+	shuffleLatency  = 30   // for one step of a reduction across lanes
 	// dependentIssue is how many times longer than a SIMD a lone wave takes for an instruction.
 	dependentIssue = 2
 

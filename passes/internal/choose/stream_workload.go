@@ -149,7 +149,7 @@ func (s *stepper) loopsToSplit() (loops []*ir.Op, launches int) {
 		if op.Code != ir.For {
 			continue
 		}
-		if len(accumulations(op)) == 0 && op.Axis.Fixed == 0 && !hasStores(work[:at+i]) && !hasStores(work[at+i+1:]) {
+		if len(edit.Accumulations(op)) == 0 && op.Axis.Fixed == 0 && !hasStores(work[:at+i]) && !hasStores(work[at+i+1:]) {
 			return append(loops, op), len(loops) + 1
 		}
 		if s.whyNotSplit(ir.Axes{op.Axis}) != "" {

@@ -68,11 +68,11 @@ func (c *candidate) piece(store *ir.Op, axis *ir.Axis) int {
 	if axis == f.Rows {
 		return f.M.Extent
 	}
-	return edit.GCD(f.N.Extent, pieceBytes*8/f.M.Extent/store.Arg.Type.Bits())
+	return edit.GCD(f.N.Extent, plan.PieceBytes*8/f.M.Extent/store.Arg.Type.Bits())
 }
 
-// outputPieces returns what divides each warpgroup's number of pieces for every output,
-// and their bytes; or 0 if TMA cannot take them.
+// outputPieces returns the most pieces that a warpgroup has of an output, and the bytes of one
+// for each output; or 0 if TMA cannot take them.
 func (s *search) outputPieces(c *candidate) (count, bytes int) {
 	f := &c.fits[0]
 	for _, store := range s.outputs {
@@ -80,7 +80,7 @@ func (s *search) outputPieces(c *candidate) (count, bytes int) {
 		if !f.MMA.ReadsShared || c.warps[2] > 1 || c.piece(store, s.Contiguous(store))*bits < 8*leastRowBytes {
 			return 0, 0
 		}
-		count, bytes = edit.GCD(count, f.M.Repeats()*f.N.Repeats()*f.N.Extent/width), bytes+max(f.M.Extent*width*bits/8, swizzleBytes)
+		count, bytes = max(count, f.M.Repeats()*f.N.Repeats()*f.N.Extent/width), bytes+max(f.M.Extent*width*bits/8, swizzleBytes)
 	}
 	return count, bytes
 }

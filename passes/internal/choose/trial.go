@@ -26,6 +26,7 @@ type overflow struct {
 	step       int
 	overlooked int // the bytes beyond those that the search counted
 	tileArea   int // of the lead product's result
+	entry      *pinnedEntry
 }
 
 // planGrid plans, for a kernel of one grid, the variant with the lowest estimate among those that fit.

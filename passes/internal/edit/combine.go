@@ -141,3 +141,13 @@ func Updates(loop *ir.Op) (updates []Update) {
 func CarriesScan(loop *ir.Op) bool {
 	return slices.ContainsFunc(Find(loop.Body, ir.Scan), func(scan *ir.Op) bool { return scan.Axis == loop.Axis })
 }
+
+// Accumulations returns one update for each tuple of variables that a plain loop carries out.
+func Accumulations(loop *ir.Op) []Update {
+	seen := map[*ir.Var]bool{}
+	return slices.DeleteFunc(Updates(loop), func(update Update) bool {
+		skip := seen[update.Vars[0]]
+		seen[update.Vars[0]] = true
+		return skip
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 
 	"tilec/internal/abi"
+	"tilec/internal/cost"
 	"tilec/internal/diag"
 	"tilec/internal/formula"
 	"tilec/internal/menu"
@@ -50,10 +51,11 @@ func LargerWorkspace(x, y *formula.Expr) *formula.Expr {
 // kernel: as Axis.Tile, as the Product of a Dot, and as the Buffer of an access.
 type Step struct {
 	Kernel   *ir.Kernel
-	Schedule ir.Schedule // with nothing left open
-	Threads  int         // not counting a producer's
-	Resident int         // workgroups that fit a compute unit together
-	Cycles   float64     // the cost model's estimate
+	Schedule ir.Schedule   // with nothing left open
+	Threads  int           // not counting a producer's
+	Resident int           // workgroups that fit a compute unit together
+	Cycles   float64       // the cost model's estimate
+	Workload cost.Workload // that it is for, if there are products
 	Reasons  []string
 
 	// ProducerThreads start the copies, under the specialized scheduler.
@@ -69,7 +71,7 @@ type Step struct {
 
 	// Unpadded axes are promised to end on a whole tile.
 	Unpadded ir.Axes
-	// Part is the grid axis that numbers the shares of the loop over Split.
+	// Part is the grid axis that numbers the shares of the loop over Split, if a second launch combines them.
 	Split, Part *ir.Axis
 	Ways        int
 	// ClusterSize neighbours along Cluster share their copies.
@@ -86,3 +88,22 @@ func (s *Step) IsSpecialized() bool { return s.Schedule.Scheduler == ir.Speciali
 
 // IsPersistent reports whether workgroups walk over many tiles.
 func (s *Step) IsPersistent() bool { return s.Schedule.Persistent == ir.Yes }
+
+// WorkgroupsInCluster is how many are launched together, to share either their copies or their loop.
+func (s *Step) WorkgroupsInCluster() int {
+	if s.Schedule.Combine == ir.InCluster {
+		return s.Ways
+	}
+	return s.ClusterSize
+}
+
+// PieceBytes is the most that a warpgroup hands to TMA at a time.
+const PieceBytes = 8 << 10
+
+// BatchOfPieces is how many of its pieces that is. Unless all have a slot, two batches must fit, so that one is filled while the other leaves.
+func BatchOfPieces(pieces, slots, bytes int) int {
+	if slots >= pieces {
+		slots = 2 * pieces
+	}
+	return max(1, min(PieceBytes/bytes, slots/2))
+}

@@ -51,7 +51,7 @@ func matters(op *simt.Value) bool {
 		simt.MatrixBegin, simt.MatrixEnd, simt.MatrixWait, simt.MatrixReady,
 		simt.Barrier, simt.GroupBarrier, simt.WaveBarrier, simt.ClusterBarrier, simt.ProxyFence, simt.MbarrierFence,
 		simt.TMAStore, simt.TMAStoreCommit, simt.TMAStoreWait, simt.AsyncCopy, simt.CommitGroup, simt.WaitGroup,
-		simt.MapAcquire, simt.WaitForPrerequisites:
+		simt.MapAcquire, simt.WaitForPrerequisites, simt.ClusterStore, simt.ClusterMeet:
 		return true
 	}
 	return isWgmma(op) || mbarrierOf(op) != nil
@@ -60,7 +60,7 @@ func matters(op *simt.Value) bool {
 // sharedOperands lists the operands that addEvents evaluates.
 func sharedOperands(op *simt.Value) []*simt.Value {
 	switch {
-	case isOneOf(op, simt.SharedLoad, simt.SharedStore, simt.MatrixLoad, simt.MatrixStore, simt.GroupBarrier):
+	case isOneOf(op, simt.SharedLoad, simt.SharedStore, simt.MatrixLoad, simt.MatrixStore, simt.GroupBarrier, simt.ClusterStore):
 		return op.Args[:1]
 	case op.Code == simt.AsyncCopy:
 		return op.Args[4:]
@@ -96,7 +96,7 @@ func (u *unfolder) addEvents(path cursor, op *simt.Value, threads *threadSet) {
 	switch op.Code {
 	case simt.SharedLoad:
 		e.start, e.length = value(op.Args[0]), bytesOf(op.Type)
-	case simt.SharedStore:
+	case simt.SharedStore, simt.ClusterStore:
 		e.start, e.length = value(op.Args[0]), bytesOf(op.Args[1].Type)
 	case simt.MatrixLoad, simt.MatrixStore:
 		e.start, e.length = value(op.Args[0]), matrixRowBytes

@@ -19,9 +19,17 @@ func fieldAt(block abi.Block, offset int64) abi.Field {
 	return abi.Field{}
 }
 
+// mapsOf lists the addresses of the maps that a copy may use. It accounts for the whole box of the first.
+func mapsOf(op *simt.Value) []*simt.Value {
+	if op.Args[0].Code == simt.ShortMap {
+		return op.Args[0].Args[:2]
+	}
+	return op.Args[:1]
+}
+
 // tensorMap returns a copy's map, which is a parameter or lies in a group's record.
 func (v *verifier) tensorMap(op *simt.Value) *abi.TensorMap {
-	address := op.Args[0]
+	address := mapsOf(op)[0]
 	if address.Code == simt.ParamAt {
 		return fieldAt(v.Params, address.Imm).Map
 	}
@@ -38,6 +46,9 @@ func (v *verifier) boxBytes(op *simt.Value) int64 {
 	bytes := m.ElementBytes
 	for _, extent := range m.Box {
 		bytes *= extent
+	}
+	if short := op.Args[0]; short.Code == simt.ShortMap && short.Imm != int64(bytes) {
+		v.fail(op, "a shortened copy counts on another box than its map has")
 	}
 	return int64(bytes)
 }
@@ -99,9 +110,11 @@ func (v *verifier) checkAcquired(block *simt.Block, threads map[*simt.Value]*thr
 		case threads[op] == nil:
 		case op.Code == simt.MapAcquire:
 			made = append(made, acquisition{op: op})
-		case op.Args[0].Code != simt.ParamAt && !slices.ContainsFunc(made, func(a acquisition) bool {
-			return a.op.Args[0] == op.Args[0] && threads[a.op].covers(threads[op], threads[op].warps) &&
-				!slices.ContainsFunc(a.conditions, failsHere)
+		case slices.ContainsFunc(mapsOf(op), func(address *simt.Value) bool {
+			return address.Code != simt.ParamAt && !slices.ContainsFunc(made, func(a acquisition) bool {
+				return a.op.Args[0] == address && threads[a.op].covers(threads[op], threads[op].warps) &&
+					!slices.ContainsFunc(a.conditions, failsHere)
+			})
 		}):
 			v.fail(op, "a tensor map in global memory is used by a thread that has not acquired it")
 		}

@@ -11,6 +11,7 @@
 //	proxies.go    threads' stores and asynchronous reads are parted by a fence or a wait, and a barrier
 //	registers.go  wgmma's registers are left alone from its fence until its wait
 //	maps.go       a tensor map is acquired before use, and its tensor is left to TMA
+//	shares.go     what a workgroup stores in another is read after the cluster has met
 //
 // What cannot be proved is refused, so a new way to synchronise needs a new rule here.
 package protocol
@@ -60,6 +61,7 @@ func Verify(k Kernel) error {
 	v.checkSlots(roles)
 	v.checkProxies(whole)
 	v.checkMaps(whole)
+	v.checkShares(whole)
 	return v.fault
 }
 

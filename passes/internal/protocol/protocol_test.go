@@ -29,6 +29,7 @@ var (
 	ring      = subject{"gemm", "scheduler=specialized buffers=3 persistent=true cluster=m:1" + wgmmaTiles}
 	clustered = subject{"gemm", "scheduler=specialized buffers=3 persistent=true cluster=m:2" + wgmmaTiles}
 	grouped   = subject{"gemm", ring[1] + " grouped"}
+	shared    = subject{"gemm", "block=m:64,n:64,k:64 warps=m:4,n:1 transpose_c=false split.k=3 combine=cluster"}
 	// staged feeds wgmma with st.shared.
 	staged = subject{"gemm", "scheduler=intrawave buffers=1 prefetch=1" + wgmmaTiles}
 	// decode loads its operands from the ring with ld.shared.
@@ -69,6 +70,14 @@ var mutations = []struct {
 		slot := m.around(m.first(simt.MbarrierWait), simt.Loop).Carried[0]
 		slot.Args[1] = with(ir.Add, slot, 1)
 	}, "do not repeat"},
+
+	// Shares in a cluster
+	{"no meeting", shared, func(m mutant) { m.drop(m.first(simt.ClusterMeet)) }, "before"},
+	{"share stored after the meeting", shared, func(m mutant) {
+		m.after(m.first(simt.ClusterMeet), m.around(m.first(simt.ClusterStore), simt.If))
+	}, "after the cluster has met"},
+	{"meeting on some paths", shared, func(m mutant) { m.when(onData(), m.first(simt.ClusterMeet)) }, "before"},
+	{"second meeting", shared, func(m mutant) { m.after(m.first(simt.ClusterMeet), effect(simt.ClusterMeet, 0)) }, "meets twice"},
 
 	// Reading a slot
 	{"no wait for the copy", ring, func(m mutant) { m.drop(m.first(simt.MbarrierWait)) }, "used before its copy has landed"},
@@ -236,8 +245,11 @@ var mutations = []struct {
 }
 
 func (m mutant) mapOf(op *simt.Value) *abi.TensorMap {
-	fields := m.Params.Fields
-	return fields[slices.IndexFunc(fields, func(f abi.Field) bool { return int64(f.Offset) == op.Args[0].Imm })].Map
+	fields, address := m.Params.Fields, op.Args[0]
+	if address.Code == simt.ShortMap {
+		address = address.Args[0]
+	}
+	return fields[slices.IndexFunc(fields, func(f abi.Field) bool { return int64(f.Offset) == address.Imm })].Map
 }
 
 // slotOfConsumers returns the address of the current slot of the buffer at 0, in the hot loop.

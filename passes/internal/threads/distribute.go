@@ -35,7 +35,7 @@ type distributor struct {
 
 // Distribute returns the code of one thread, and the parameters that it takes.
 func Distribute(u *tiles.Unit, arguments *Arguments) (*simt.Func, error) {
-	f := &simt.Func{Threads: u.Step.Threads, Cluster: u.Step.ClusterSize, Resident: u.Step.Resident, SharedBytes: u.SharedBytes,
+	f := &simt.Func{Threads: u.Step.Threads, Cluster: u.Step.WorkgroupsInCluster(), Resident: u.Step.Resident, SharedBytes: u.SharedBytes,
 		Body: &simt.Block{}}
 	if len(edit.Find(u.Code.Body, ir.Dot)) > 0 && !u.Target.KeepsOrder && !u.Step.IsSpecialized() {
 		f.Resident = 1 // the estimate of registers is too rough to cap them by
@@ -52,7 +52,7 @@ func Distribute(u *tiles.Unit, arguments *Arguments) (*simt.Func, error) {
 		}
 	})
 	if ops := u.Code.Body.Ops; len(ops) > 0 && ops[0].Code == ir.Producer {
-		f.Threads = d.specialized(ops[0].Body, ops[1].Body)
+		f.Threads = d.specialized(ops[0].Body, ops[1].Body, ops[2:])
 	} else {
 		if d.Target.DependentLaunch {
 			d.Do(simt.LaunchDependents, 0)
@@ -177,6 +177,10 @@ func (d *distributor) value(op *ir.Op) *tile {
 		return d.partLoad(op)
 	case ir.Gather:
 		return d.gather(op)
+	case ir.ShareLoad:
+		return d.shareLoad(op)
+	case ir.Tally:
+		return d.tally(op)
 	case ir.Dot:
 		return d.dot(op)
 	case ir.Accumulate:
@@ -228,6 +232,14 @@ func (d *distributor) statement(op *ir.Op) {
 		d.acquireMaps()
 	case ir.TMALoad:
 		d.byFirstProducer(func() { d.byOneLane(func() { d.tmaLoad(op) }) })
+	case ir.TMAPrefetch:
+		d.tmaLoad(op)
+	case ir.ShareStore:
+		d.shareStore(op)
+	case ir.ClusterMeet:
+		d.Do(simt.ClusterMeet, 0)
+	case ir.OpenTally:
+		d.openTally(op)
 	case ir.TMAStore:
 		d.tmaStore(op)
 	case ir.TMAStoreWait:

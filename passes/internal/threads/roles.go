@@ -19,7 +19,7 @@ func (d *distributor) byOneLane(work func()) {
 
 // specialized emits both roles, and returns the workgroup's size. The producer's waves
 // come last, so that consumers' indices begin at 0.
-func (d *distributor) specialized(producer, consumer *ir.Block) int {
+func (d *distributor) specialized(producer, consumer *ir.Block, prelude []*ir.Op) int {
 	threads, rebalance := d.Step.Threads+d.Step.ProducerThreads, d.Step.ConsumerRegisters > 0
 	if rebalance { // registers are traded by whole warpgroups
 		threads = d.Step.Threads + plan.WarpgroupThreads
@@ -29,10 +29,13 @@ func (d *distributor) specialized(producer, consumer *ir.Block) int {
 	d.isFirstProducer = isProducer
 	d.Do(simt.LaunchDependents, 0)
 	d.When(isProducer, func() { d.byOneLane(d.prepareCopies) }, nil)
-	if d.Step.ClusterSize > 1 {
+	if d.Step.WorkgroupsInCluster() > 1 {
 		d.Do(simt.ClusterBarrier, 0)
 	} else {
 		d.Do(simt.Barrier, 0)
+	}
+	for _, role := range prelude {
+		d.When(isProducer, func() { d.byOneLane(func() { d.block(role.Body) }) }, nil)
 	}
 	d.Do(simt.WaitForPrerequisites, 0)
 	d.When(d.With(ir.Lt, wave, producerWave), func() {

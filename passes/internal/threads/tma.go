@@ -24,7 +24,7 @@ import (
 
 // sharers is how many workgroups each copy a part of a tile for all of them.
 func (d *distributor) sharers(op *ir.Op) int {
-	if op.Code == ir.TMALoad && d.Step.Cluster != nil && op.Buffer.BoxRows == 0 && !op.Buffer.Axes.Has(d.Step.Cluster) {
+	if op.Code != ir.TMAStore && d.Step.Cluster != nil && op.Buffer.BoxRows == 0 && !op.Buffer.Axes.Has(d.Step.Cluster) {
 		return d.Step.ClusterSize
 	}
 	return 1
@@ -42,7 +42,27 @@ func mapOrder(arg *ir.Arg) []int {
 }
 
 // tensorMap describes a copy's tensor, with one panel as its box. 4-bit elements move as bytes.
-func (d *distributor) tensorMap(op *ir.Op) *simt.Value {
+func (d *distributor) tensorMap(op *ir.Op) *simt.Value { return d.mapAddress(d.describeMap(op)) }
+
+// lastMap is a shortened copy's map for the box in which its tensor ends.
+func (d *distributor) lastMap(op *ir.Op) *simt.Value {
+	m := d.describeMap(op)
+	rows := slices.Index(mapOrder(op.Arg), slices.Index(op.Buffer.Dims, op.Buffer.Axes[1]))
+	before := formula.Binary(formula.Sub, m.Extents[rows], formula.Int(1))
+	m.BoxRows, m.Box[rows] = formula.Binary(formula.Add, formula.Binary(formula.Rem, before, formula.Int(m.Box[rows])), formula.Int(1)), 0
+	return d.mapAddress(m)
+}
+
+// shortMap returns the map of a shortened copy whose box begins at a row of the tile.
+func (d *distributor) shortMap(op *ir.Op, row *simt.Value) *simt.Value {
+	buffer := op.Buffer
+	dim, rows := slices.Index(buffer.Dims, buffer.Axes[1]), buffer.Rows()/d.sharers(op)
+	present := d.Apply(ir.Sub, elem.I32, d.host(op.Arg.Shape[dim], elem.I32), d.Add(d.scalar(op.Args[1+dim]), row))
+	absent := d.Apply(ir.Sub, elem.I32, d.Int(rows), d.With(ir.Max, d.With(ir.Min, present, rows), 0))
+	return d.Pure(simt.ShortMap, simt.Of(elem.I64), int64(rows*buffer.Pitch()), d.tensorMap(op), d.lastMap(op), d.With(ir.Mul, absent, buffer.Pitch()))
+}
+
+func (d *distributor) describeMap(op *ir.Op) *abi.TensorMap {
 	arg, buffer := op.Arg, op.Buffer
 	m := &abi.TensorMap{ElementBytes: max(1, arg.Type.Bits()/8), Address: arg.Storage.Address, Swizzle: buffer.Pitch()}
 	times := func(x *formula.Expr, factor, divisor int) *formula.Expr {
@@ -64,7 +84,7 @@ func (d *distributor) tensorMap(op *ir.Op) *simt.Value {
 			m.Strides = append(m.Strides, formula.Binary(formula.Max, used, formula.Int(16)))
 		}
 	}
-	return d.mapAddress(m)
+	return m
 }
 
 type panelVisitor func(offset *simt.Value, coordinates []*simt.Value)
@@ -93,55 +113,18 @@ func (d *distributor) tmaLoad(op *ir.Op) {
 	buffer, sharers, tensorMap := op.Buffer, d.sharers(op), d.tensorMap(op)
 	rank := d.With(ir.Rem, d.Pure(ir.Workgroup, simt.Of(elem.I32), 0).Know(0, simt.MaxSize, 1), sharers)
 	row := d.With(ir.Mul, rank, buffer.Rows()/sharers)
+	if op.Flags&ir.Shortened != 0 {
+		tensorMap = d.shortMap(op, row)
+	}
 	d.panels(op, op.Args[1:], [2]*simt.Value{d.Int(0), row}, d.With(ir.Add, row, int(op.Bits)),
 		func(offset *simt.Value, coordinates []*simt.Value) {
+			if op.Code == ir.TMAPrefetch {
+				d.Do(simt.TMAPrefetch, 0, append([]*simt.Value{tensorMap}, coordinates...)...)
+				return
+			}
 			args := []*simt.Value{tensorMap, d.Add(d.slotOffset(op), offset), d.mbarrierAt(buffer.Ring, d.scalar(op.Args[0]), false)}
 			d.Do(simt.TMALoad, int64(1<<sharers-1)*int64(min(sharers-1, 1)), append(args, coordinates...)...)
 		})
-}
-
-// tmaStore has each warpgroup send its part of a tile piece by piece, through slots of its
-// own. So one warpgroup can store while another still multiplies.
-func (d *distributor) tmaStore(op *ir.Op) {
-	buffer, whole := op.Buffer, frameOf(op.Layout)
-	values, tensorMap := d.tile(op.Args[len(op.Args)-1]).spread(whole), d.tensorMap(op)
-	var layout ir.Layout
-	var pieces [2]ir.Digits
-	for i, axis := range buffer.Axes {
-		var within ir.Digits
-		within, pieces[i] = op.Layout.Along(op.Axes[i]).Cut(axis.Tile)
-		layout = append(layout, ir.AxisLayout{Axis: axis, Digits: within})
-	}
-	group := d.Uniform(d.With(ir.Div, d.thread, plan.WarpgroupThreads))
-	first, slots, piece := d.With(ir.Mul, group, plan.WarpgroupThreads), buffer.Slots*plan.WarpgroupThreads/d.Step.Threads, frameOf(layout)
-	synchronize := func() { d.Do(simt.GroupBarrier, plan.WarpgroupThreads, group) }
-	for _, coordinate := range op.Args[:len(op.Args)-1] { // or each piece's conditional would work them out anew
-		d.Pin(d.scalar(coordinate))
-	}
-	turn := 0
-	for _, outer := range pieces[1].Offsets() {
-		for _, inner := range pieces[0].Offsets() {
-			elements := make([]int, piece.size())
-			for i := range elements {
-				elements[i] = whole.step(op.Axes[0], inner+piece.offset(i, buffer.Axes[0])) + whole.step(op.Axes[1],
-					outer+piece.offset(i, buffer.Axes[1]))
-			}
-			slot := d.slotAt(buffer, d.With(ir.Add, d.With(ir.Mul, group, slots), turn%slots))
-			d.inEachWarpgroup(func() { d.Do(simt.TMAStoreWait, int64(slots-1)) })
-			synchronize()
-			d.store(buffer, slot, piece, elementsAt(values, elements))
-			d.Do(simt.ProxyFence, 0)
-			synchronize()
-			shift := [2]*simt.Value{d.With(ir.Add, d.partOf(first, pieces[0]), inner), d.With(ir.Add, d.partOf(first, pieces[1]), outer)}
-			d.inEachWarpgroup(func() {
-				d.panels(op, op.Args, shift, d.Int(0), func(offset *simt.Value, coordinates []*simt.Value) {
-					d.Do(simt.TMAStore, 0, slices.Concat([]*simt.Value{tensorMap, d.Add(slot, offset)}, coordinates)...)
-				})
-				d.Do(simt.TMAStoreCommit, 0)
-			})
-			turn++
-		}
-	}
 }
 
 // inEachWarpgroup has one thread of each warpgroup, always the same, do something.
@@ -155,6 +138,9 @@ func (d *distributor) tensorMaps(kinds ...ir.Code) (maps []*simt.Value) {
 	for _, op := range edit.Find(d.Code.Body, kinds...) {
 		if m := d.tensorMap(op); !slices.Contains(maps, m) {
 			maps = append(maps, m)
+		}
+		if op.Flags&ir.Shortened != 0 && !slices.Contains(maps, d.lastMap(op)) {
+			maps = append(maps, d.lastMap(op))
 		}
 	}
 	return maps

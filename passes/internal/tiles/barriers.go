@@ -58,6 +58,8 @@ func slotAccess(op *ir.Op, writes bool) access {
 // accessesOf lists an operation's accesses, but for asynchronous buffers, which are ordered by other means.
 func accessesOf(op *ir.Op) (list []access) {
 	switch {
+	case op.Code == ir.ShareStore || op.Code == ir.ShareLoad:
+		return nil
 	case op.Code == ir.Read && op.Arg.Access != ir.In:
 		return []access{{tensor: op.Arg}}
 	case op.Code == ir.Write || op.Code == ir.WriteAdd:

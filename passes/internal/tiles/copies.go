@@ -42,8 +42,24 @@ func (t *tiler) tmaLoads(load *ir.Op, subscripts []*ir.Op) {
 	inner, outer := buffer.Axes[0], buffer.Axes[1]
 	for row := 0; row < outer.Tile; row += cmp.Or(buffer.BoxRows, outer.Tile) {
 		corner := t.corner(subscripts, map[*ir.Axis]*ir.Op{inner: t.Int(0), outer: t.Int(row)})
-		t.Add(&ir.Op{Code: ir.TMALoad, Arg: load.Arg, Buffer: buffer, Bits: uint64(row), Args: append([]*ir.Op{t.Int(0)}, corner...)})
+		op := t.Add(&ir.Op{Code: ir.TMALoad, Arg: load.Arg, Buffer: buffer, Bits: uint64(row), Args: append([]*ir.Op{t.Int(0)}, corner...)})
+		if t.mayShorten(load) {
+			op.Flags = ir.Shortened
+		}
 	}
+}
+
+// mayShorten reports whether a copy's rows are a grid axis that ends with its tensor, and that no product sums over.
+// What the absent ones hold then reaches nothing, and an H100 takes three times as long to zero a row as to fetch one.
+func (t *tiler) mayShorten(load *ir.Op) bool {
+	buffer, rows := load.Buffer, load.Buffer.Axes[1]
+	dim := slices.Index(buffer.Dims, rows)
+	axis, divisor, spans := t.Spans(load.Args[dim], load.Arg.Shape[dim])
+	isViewed := slices.ContainsFunc(edit.Find(t.Step.Kernel.Body, ir.Load), func(other *ir.Op) bool {
+		return other.Buffer != nil && other.Buffer.View && other.Buffer.Host == buffer
+	})
+	return spans && axis == rows && divisor == 1 && t.Decl(rows).Code == ir.Grid && buffer.BoxRows == 0 && !t.windows[rows].full &&
+		!isViewed && !t.isViewed(buffer) && !slices.ContainsFunc(t.dots, func(dot *ir.Op) bool { return dot.Axis == rows })
 }
 
 // corner returns the coordinates at which a box begins, given its place in the tile.

@@ -30,10 +30,12 @@ const bandElements = 2048
 
 // launchGrid sizes the launch and emits the whole kernel, once for each group if it is grouped.
 func (t *tiler) launchGrid() {
-	resident := formula.Binary(formula.Mul, formula.Name(abi.Units), formula.Int(t.Step.Resident))
-	resident = formula.Binary(formula.Mul, formula.Binary(formula.Div, resident, formula.Int(t.Step.ClusterSize)),
-		formula.Int(t.Step.ClusterSize))
+	resident := formula.Binary(formula.Mul, t.residentClusters(), formula.Int(t.Step.ClusterSize))
 	switch {
+	case t.Step.Schedule.Combine == ir.ByLast:
+		t.Workgroups = t.newStreamK().workgroups
+	case t.Step.Schedule.Combine == ir.InCluster:
+		t.Workgroups = formula.Binary(formula.Mul, t.staticTiles(), formula.Int(t.Step.Ways))
 	case !t.Step.IsPersistent():
 		t.Workgroups = t.staticTiles()
 	case t.IsStatic() && !t.Grouped && t.tilesAreAlike():
@@ -67,6 +69,12 @@ func (t *tiler) launchGrid() {
 		t.position = t.Math(ir.Sub, t.position, t.count(formula.Name(abi.First(t.Index))))
 		t.block(t.Step.Kernel.Body)
 	}
+}
+
+// residentClusters is how many run at once, counting a workgroup on its own as one.
+func (t *tiler) residentClusters() *formula.Expr {
+	workgroups := formula.Binary(formula.Mul, formula.Name(abi.Units), formula.Int(t.Step.Resident))
+	return formula.Binary(formula.Div, workgroups, formula.Int(t.Step.ClusterSize))
 }
 
 func (t *tiler) tilesAreAlike() bool {
@@ -190,6 +198,14 @@ func (t *tiler) grid(decl *ir.Op) {
 			}
 		}
 		t.block(t.Work())
+	}
+	switch t.Step.Schedule.Combine {
+	case ir.ByLast:
+		t.walkPieces(work)
+		return
+	case ir.InCluster:
+		t.takeClusterPiece(work)
+		return
 	}
 	if t.cursor == nil {
 		t.acquire(t.True())

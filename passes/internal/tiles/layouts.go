@@ -171,6 +171,10 @@ func (l *layouter) statement(op *ir.Op) {
 	case ir.Scatter:
 		wanted = blocked(op.Axes, 32/op.Buffer.Type.Bits(), 1, nil, l.Step.Threads)
 		op.Layout = wanted
+	case ir.ShareStore:
+		wanted = l.home(op.Axes)
+		op.Layout = wanted
+		l.addMember(op)
 	case ir.AsyncCopy:
 		wanted = blocked(op.Axes, op.Buffer.CopyWidth, op.Buffer.CopyWidth, nil, l.Step.ProducerThreads)
 		op.Layout = wanted
@@ -237,6 +241,8 @@ func (l *layouter) own(op *ir.Op, wanted ir.Layout) ir.Layout {
 	case l.producing: // it has no barriers, and all its tiles are pure
 	case op.Code == ir.Get:
 		return l.home(op.Var.Axes).Projection(op.Axes)
+	case op.Code == ir.ShareLoad:
+		return l.home(op.Axes)
 	case op.Code == ir.Result:
 		return l.own(op.Args[0], wanted)
 	case op.Code == ir.Dot || op.Code == ir.Combine:

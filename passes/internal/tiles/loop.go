@@ -69,7 +69,9 @@ func (t *tiler) loop(op *ir.Op, start, end *ir.Op) {
 	if !w.begun { // an empty range may lie within a tile
 		last = t.Select(t.Less(w.lowest, w.highest), last, first)
 	}
-	if axis == t.Step.Split {
+	if axis == t.Step.Split && t.piece != nil {
+		first, last = t.Math(ir.Min, t.piece.from, last), t.Math(ir.Min, t.piece.to, last)
+	} else if axis == t.Step.Split {
 		share := t.With(ir.CeilDiv, last, t.Step.Ways)
 		first = t.Math(ir.Min, t.Math(ir.Mul, t.windows[t.Step.Part].origin, share), last)
 		last = t.Math(ir.Min, t.Math(ir.Add, first, share), last)

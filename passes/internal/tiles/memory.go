@@ -6,6 +6,7 @@ import (
 
 	"tilec/internal/diag"
 	"tilec/ir"
+	"tilec/passes/internal/edit"
 )
 
 // Shared memory is allocated first fit. Each buffer lives from its first access to its last, and through
@@ -69,8 +70,9 @@ func lifetimes(body *ir.Block) []*lifetime {
 		}
 	}
 	visit(body)
+	shares := edit.Find(body, ir.ShareStore) // which other workgroups fill, at any time
 	for _, l := range all {
-		if l.buffer.IsAsynchronous() {
+		if l.buffer.IsAsynchronous() || len(shares) > 0 && l.buffer == shares[0].Buffer {
 			l.first, l.last = 0, position
 		}
 	}

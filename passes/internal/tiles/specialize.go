@@ -57,6 +57,9 @@ func Specialize(u *Unit) error {
 		}
 	}
 	u.Code.Body = &ir.Block{Ops: []*ir.Op{{Code: ir.Producer, Body: producer}, {Code: ir.Consumer, Body: consumer}}}
+	if prelude := u.preludeOf(producer); prelude != nil {
+		u.Code.Body.Ops = append(u.Code.Body.Ops, &ir.Op{Code: ir.Prelude, Body: prelude})
+	}
 	return nil
 }
 
@@ -75,8 +78,10 @@ func isProducers(op *ir.Op) bool {
 }
 
 func isConsumers(op *ir.Op) bool {
-	return slices.Contains([]ir.Code{ir.ConsumerWait, ir.ConsumerRelease, ir.SharedStore, ir.Barrier, ir.TMAStore, ir.Write, ir.WriteAdd},
-		op.Code)
+	return slices.Contains([]ir.Code{
+		ir.ConsumerWait, ir.ConsumerRelease, ir.SharedStore, ir.Barrier, ir.TMAStore, ir.Write, ir.WriteAdd,
+		ir.ShareStore, ir.ClusterMeet, ir.OpenTally,
+	}, op.Code)
 }
 
 // ringCursor is the slot that comes next, and the phase that tells one lap from another.

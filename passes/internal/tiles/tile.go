@@ -25,6 +25,7 @@ type Unit struct {
 	// Prefetched holds the variables that carry a Read from one iteration to a later one, and says for
 	// each of its operands whether it changes with the iteration.
 	Prefetched map[*ir.Var][]bool
+	Shares     Shares
 }
 
 // window is where an axis's tile lies now.
@@ -55,6 +56,7 @@ type tiler struct {
 	deferred  map[*ir.Op]*deferral // by Set
 	cursor    *ir.Var              // a persistent workgroup's next tile
 	position  *ir.Op               // the tile of a workgroup that has only one
+	piece     *piece               // of the split loop, where its shares meet within the launch
 }
 
 // stepLoop is an enclosing loop in which some rows may have no index.
@@ -107,8 +109,12 @@ func (t *tiler) count(value *formula.Expr) *ir.Op {
 }
 
 func (t *tiler) block(block *ir.Block) {
-	for _, op := range block.Ops {
+	for i, op := range block.Ops {
 		t.Span = op.Span
+		if op.Code == ir.For && op.Axis == t.Step.Split && t.piece != nil {
+			t.splitLoop(op, &ir.Block{Ops: block.Ops[i+1:]})
+			return
+		}
 		t.values[op] = t.op(op)
 	}
 }

@@ -68,9 +68,9 @@ func TestTuneKeepsWhatIsFastestTwice(t *testing.T) {
 	stdout, log, err := tune(t, times, path, "--size", "N=5000", "--print")
 	require.NoError(t, err, log)
 	assert.Regexp(t, `(?s)6 candidates.*2/6 +1.00 µs +scaled_512_.*6/6 +FAILED +scaled_8192_.*process ended.*again 4/4.*4.00 µs, 2.500 times as fast as untuned: scaled_1024_.*stored in `, log)
-	assert.Regexp(t, `^// scaled_1024_.*\nschedule tuned of scaled for gfx942 when N > 4096 && N <= 8192 {\n    block += \(n: 1024\)\n(.* = .*\n)*}\n$`, stdout)
+	assert.Regexp(t, `^// scaled_1024_.*\nschedule tuned of scaled for gfx942 when N >= 4865 && N <= 5120 {\n    block += \(n: 1024\)\n(.* = .*\n)*}\n$`, stdout)
 
-	output, err := bench(t, path, "--size", "N=8000", "--device", "emu:gfx942")
+	output, err := bench(t, path, "--size", "N=5104", "--device", "emu:gfx942")
 	require.NoError(t, err)
 	assert.Contains(t, output, "scaled_1024_")
 }

@@ -54,7 +54,7 @@ func (c *watch) atomic(op *atomicOp, a *access, rows, expected *simd.Rows) {
 			if old := c.bytesAt(address, size, lane); c.readDoubts(c.audit.ldsDoubts[uint32(address):][:len(old)]) != 0 {
 				c.blame(c.audit.latest, "is updated by")
 			}
-		case !op.clears() && c.block(address, size).Unwritten(address, size) != 0:
+		case !op.clears() && !op.compares && c.block(address, size).Unwritten(address, size) != 0: // a swap can claim a word of any contents
 			c.find(UnwrittenRead, c.at, "it updates %#x", address)
 		case c.kernel.hasNarrowAtomics:
 			c.checkScope(op, a.address[lane])

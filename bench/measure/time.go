@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"tilec"
+)
+
+// time returns the median of three bursts, in microseconds for each call.
+func (t *trial) time(ctx context.Context, device *tilec.Device, stream *tilec.Stream, kernel *tilec.Kernel) (micros float64, err error) {
+	const replay, flopsPerMicro = 700, 7e8 // microseconds, and a rough rate
+	const mostPasses = 6                   // each of which keeps the memory busy for 100 µs
+	passes := min(mostPasses, int(replay*flopsPerMicro/(2*float64(t.M*t.N)*float64(t.K*len(t.sets))))+1)
+	if len(t.sets) <= 2 {
+		passes = min(passes, 2)
+	}
+	calls := passes * len(t.sets)
+	graph, err := stream.Capture(func() error {
+		for i := range calls {
+			if err := kernel.Launch(ctx, stream, t.sets[i%len(t.sets)]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	start, startErr := device.NewEvent()
+	end, endErr := device.NewEvent()
+	if err := errors.Join(startErr, endErr); err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, graph.Close(), start.Close(), end.Close()) }()
+	var samples []time.Duration
+	for range 3 {
+		if err := errors.Join(graph.Launch(ctx, stream), stream.Record(start), graph.Launch(ctx, stream), stream.Record(end), stream.Synchronize()); err != nil {
+			return 0, err
+		}
+		took, err := end.Since(start)
+		if err != nil {
+			return 0, err
+		}
+		samples = append(samples, took)
+		time.Sleep(time.Duration(min(6, 1+t.M/40)) * took) // or many rows would take the card to its power limit
+	}
+	slices.Sort(samples)
+	return float64(samples[1]) / float64(time.Microsecond) / float64(calls), nil
+}

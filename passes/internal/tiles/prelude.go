@@ -1,0 +1,58 @@
+package tiles
+
+import (
+	"tilec/ir"
+	"tilec/passes/internal/edit"
+)
+
+// A dependent launch begins while the one before it is ending, when the memory is idle. It may read nothing yet,
+// but it may ask the cache for its first tiles: the cache is coherent, so whatever is still written there is seen.
+
+// preludeBytes is how much each workgroup asks for. On an H100 it saves 0.3 to 0.5 µs, and more delays the copies
+// themselves. It asks only for the weights: the rows are what the launch before is likely to be writing.
+const preludeBytes = 16 << 10
+
+// preludeOf returns the first TMA copies of a producer as prefetches, or nil if finding them takes a load.
+func (u *Unit) preludeOf(producer *ir.Block) *ir.Block {
+	dots := edit.Find(u.Step.Kernel.Body, ir.Dot)
+	if !u.Target.DependentLaunch || u.Grouped || len(dots) == 0 {
+		return nil
+	}
+	weights := dots[0].Product.Cols
+	if u.Step.Schedule.TransposeC == ir.Yes {
+		weights = dots[0].Product.Rows
+	}
+	prelude := edit.Copies{}.Block(producer)
+	edit.Filter(prelude, func(op *ir.Op) bool {
+		return op.Code == ir.TMALoad && op.Buffer.Axes.Has(weights) || !isProducers(op) && op.Code != ir.If
+	})
+	edit.Rewrite(prelude, func(b *edit.Builder, op *ir.Op) *ir.Op {
+		switch op.Code {
+		case ir.TMALoad:
+			op.Code, op.Flags, op.Args[0] = ir.TMAPrefetch, 0, b.Int(0)
+		case ir.Loop:
+			trips := 1
+			if bytes := prefetchedBytes(op.Body); bytes > 0 {
+				trips = edit.CeilDiv(preludeBytes, bytes)
+			}
+			from, to := op.Args[0], op.Args[1]
+			op.Flags, op.Args[1] = 0, b.Math(ir.Min, to, b.With(ir.Add, from, trips))
+		}
+		return b.Add(op)
+	})
+	edit.DCE(prelude)
+	if len(edit.Find(prelude, ir.TMAPrefetch)) == 0 || len(edit.Find(prelude, ir.Read)) > 0 {
+		return nil
+	}
+	return prelude
+}
+
+// prefetchedBytes counts those of a block's own operations.
+func prefetchedBytes(block *ir.Block) (bytes int) {
+	for _, op := range block.Ops {
+		if op.Code == ir.TMAPrefetch && op.Bits == 0 {
+			bytes += op.Buffer.Bytes()
+		}
+	}
+	return bytes
+}
