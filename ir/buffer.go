@@ -26,7 +26,8 @@ type Buffer struct {
 	// has the threads copy asynchronously into a buffer of two slots.
 	Ring *Ring
 	Fill Fill
-	// CopyWidth is how many elements each async copy moves, if it is filled ByCopies.
+	// CopyWidth is how many elements each async copy moves, if it is filled ByCopies. Without a ring, it
+	// says that the edge of the first axis cuts no such copy.
 	CopyWidth int
 	// Compacts says, for each of Axes, which indices of a load's tile it keeps. It is nil if Axes are the load's own.
 	Compacts []Compaction

@@ -41,6 +41,8 @@ var busyLoops = []hotLoop{
 	{kernel: "gemm_abquant", set: "GN=128", floors: [2]float64{90, 80}},
 	{kernel: "gemm_abquant", set: microscaled, floors: [2]float64{0, 83}},
 	{kernel: "gemm_w4", set: "T=bf16", floors: [2]float64{80, 80}},
+	{kernel: "examples/attention.tile", floors: [2]float64{65, 48}, sizes: heads(4, 32, 4096), small: heads(1, 1, 600)},
+	{kernel: "examples/attention.tile", set: "T=bf16", floors: [2]float64{55, 48}, sizes: heads(3, 20, 6000), small: heads(1, 2, 290)},
 	{kernel: "gemm_w4", floors: [2]float64{88, 80}},
 	{kernel: "gemm_requant", floors: [2]float64{95, 92}},
 	{kernel: "gemm_requant", set: "preshuffle=b", floors: [2]float64{98, 85}},
@@ -48,6 +50,10 @@ var busyLoops = []hotLoop{
 	{kernel: "examples/gemm_bquant.tile", floors: [2]float64{82, 80}},
 	{kernel: "examples/gemm_bias_gelu.tile", floors: [2]float64{95, 92}},
 	{kernel: "examples/swiglu.tile", floors: [2]float64{95, 92}},
+}
+
+func heads(batch, count, length int) map[string]int {
+	return map[string]int{"B": batch, "HQ": count, "HK": count, "L": length}
 }
 
 var (

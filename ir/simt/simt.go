@@ -40,8 +40,9 @@ const (
 	GlobalUpdate ir.Code = "global.update"
 	// GlobalSetBits gives the bits Args[5] of an aligned word those of Args[4], by atomics that keep the others. Its offset is an i64.
 	GlobalSetBits ir.Code = "global.bits"
-	SharedLoad    ir.Code = "shared.load"  // from offset Args[0]
-	SharedStore   ir.Code = "shared.store" // Args[1] to offset Args[0]
+	// SharedLoad reads from offset Args[0]. If Imm is 1, what each 16 lanes read are the rows of a matrix, and each gets a column.
+	SharedLoad  ir.Code = "shared.load"
+	SharedStore ir.Code = "shared.store" // Args[1] to offset Args[0]
 	// MatrixStore writes Args[1]'s words as 8×8 matrices whose rows start at the lanes'
 	// Args[0]; transposed if Imm is 1.
 	MatrixStore  ir.Code = "matrix.store"

@@ -30,7 +30,7 @@ var amd = []*Target{
 		Name: "gfx950", Vendor: AMD, Generation: 9, Features: noDots, MinLLVM: 21, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true, ConvertsBF16: true,
 		WaveSize: 64, SharedBytes: 160 << 10, Registers: 248, UnitRegisters: 128 << 10, MMAs: cdna4(),
 		Banks:        Banks{Count: 64, WideReads: phases([][]int{{0, 12, 20, 24}, {4, 8, 16, 28}})},
-		BufferAccess: true, BufferFormat: 0x00020000, ReadsStoresLate: true, KeepsOrder: true, Fetches: ByWave, LaneReach: 32, Dies: 8,
+		BufferAccess: true, BufferFormat: 0x00020000, ReadsStoresLate: true, KeepsOrder: true, Fetches: ByWave, TransposesReads: true, LaneReach: 32, Dies: 8,
 		Rates: Rates{Units: 256, SIMDs: 4, GHz: 2, MemoryBytes: 3000, CacheBytes: 56, IssueCycles: 4, Overlap: 0.7, LaunchMicros: 3},
 	},
 	{

@@ -61,6 +61,8 @@ type Target struct {
 	CopyEngine bool
 	// MovesMatrices says that shared memory can be read as transposed 8×8 matrices.
 	MovesMatrices bool
+	// TransposesReads says that 16 lanes can read rows of shared memory, and each get TransposedBits of a column.
+	TransposesReads bool
 	// SharedAtLaunch says that shared memory is asked for by the launch, not by the code.
 	SharedAtLaunch bool
 	// LaneReach is the greatest distance at which vector instructions exchange lanes, without going through LDS.
@@ -72,6 +74,9 @@ type Target struct {
 
 	Rates Rates
 }
+
+// TransposedBits is what a lane gets from a transposing read.
+const TransposedBits = 64
 
 // Rates describes a typical card to the cost model.
 type Rates struct {

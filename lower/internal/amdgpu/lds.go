@@ -1,6 +1,8 @@
 package amdgpu
 
 import (
+	"fmt"
+
 	ll "github.com/llir/llvm/ir"
 	"github.com/llir/llvm/ir/enum"
 	"github.com/llir/llvm/ir/types"
@@ -38,9 +40,20 @@ func (b *backend) sharedAccess(op *simt.Value) {
 		store.Metadata = b.apart(store.Metadata, "access", "fetch")
 		return
 	}
+	if op.Imm != 0 {
+		b.readTransposed(op, pointer)
+		return
+	}
 	load := b.Load(emit.MemoryType(op.Type), pointer, op.Type.Bits()/8)
 	load.Metadata = b.apart(load.Metadata, "access", "fetch")
 	b.Define(op, b.FromMemory(load, op.Type))
+}
+
+func (b *backend) readTransposed(op *simt.Value, pointer emit.Value) {
+	result := map[int]types.Type{16: emit.Vector(4, types.I16), 8: emit.Vector(2, types.I32)}[op.Type.Elem.Bits()]
+	call := b.intrinsic(fmt.Sprintf("ds.read.tr%d.b64.%s", op.Type.Elem.Bits(), emit.Suffix(result)), result, pointer).(*ll.InstCall)
+	call.Metadata = b.apart(call.Metadata, "access", "fetch")
+	b.Define(op, b.FromMemory(call, op.Type))
 }
 
 // apart tells LLVM that fetches and other accesses never meet. It would otherwise have each

@@ -114,6 +114,9 @@ func (s *search) makeBuffers(c *candidate) []*ir.Buffer {
 		if buffer.Slots == 2 && st.operand != nil && st.operand == s.copiedIntoTwoSlots(c) {
 			buffer.Fill = ir.ByCopies
 		}
+		if st.transposed && st.view == nil && s.copiesTransposed(c, st.operand) {
+			buffer.CopyWidth = 8 * widestAccess / st.typ.Bits()
+		}
 		if st.isInRing() {
 			rings[st.ring] = cmp.Or(rings[st.ring], &ir.Ring{Name: "ring", Slots: buffer.Slots})
 			buffer.Ring = rings[st.ring]

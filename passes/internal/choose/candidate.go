@@ -41,7 +41,9 @@ type stage struct {
 	route   route
 	bytes   int
 	parts   int
-	ring    ringKey // if a producer fills it
+	// transposed says that its free axis is the contiguous one, though no copy dictates that.
+	transposed bool
+	ring       ringKey // if a producer fills it
 	// host is the index of the stage whose memory it uses, or −1. A view has its contents too.
 	host int
 	view *renaming
@@ -112,7 +114,7 @@ func (s *search) arrange(c *candidate) *rejection {
 		}
 		for side, o := range f.sides {
 			f.routes[side] = s.routeOf(c, o, f.MMA, side)
-			s.addStages(c, o, f.operand(side).Type, f.routes[side])
+			s.addStages(c, &f, side)
 		}
 		c.fits = append(c.fits, f)
 	}
@@ -143,6 +145,8 @@ func (s *search) planExchanges(c *candidate) *rejection {
 			}}
 		case f.Rows == lead.Rows && f.Cols == lead.Cols:
 			c.exchangeBytes += 2 * 4 * c.tiles[0] * c.tiles[1]
+		case s.target.KeepsOrder && f.Cols == lead.Cols && f.N == lead.N && slices.Equal(f.MMA.D.Cols, lead.MMA.D.Cols) && c.warps[1] == 1:
+			// The same lanes hold the axis that they share.
 		default: // values along the axis that they share
 			c.exchangeBytes += 4 * 4 * max(c.tiles[0], c.tiles[1])
 		}
@@ -150,8 +154,9 @@ func (s *search) planExchanges(c *candidate) *rejection {
 	return nil
 }
 
-func (s *search) addStages(c *candidate, o *operand, t elem.Type, r route) {
-	st := stage{operand: o, fit: len(c.fits), value: o.value, typ: t, route: r, parts: 1, host: -1}
+func (s *search) addStages(c *candidate, f *fit, side int) {
+	o, t, r := f.sides[side], f.operand(side).Type, f.routes[side]
+	st := stage{operand: o, fit: len(c.fits), value: o.value, typ: t, route: r, parts: 1, transposed: f.transposed[side], host: -1}
 	switch r {
 	case staged, produced:
 		if !slices.ContainsFunc(c.stages, func(other stage) bool { return other.operand == o && other.typ == t && other.route == r }) {

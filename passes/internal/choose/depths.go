@@ -83,14 +83,19 @@ func (s *search) fitsShared(c *candidate) bool {
 }
 
 // isPlain reports whether a staged tile is stored as it is loaded, in the widest vectors.
-func (s *search) isPlain(o *operand, t elem.Type) bool {
+func (s *search) isPlain(c *candidate, o *operand, t elem.Type) bool {
 	load := o.value
-	return load.Code == ir.Load && load.Type == t && s.Contiguous(load) == o.k && load.Arg.Storage.Align*t.Bits() == 8*widestAccess
+	return s.copiesTransposed(c, o) ||
+		load.Code == ir.Load && load.Type == t && s.Contiguous(load) == o.k && load.Arg.Storage.Align*t.Bits() == 8*widestAccess
 }
 
 func (s *search) arePlain(c *candidate) bool {
-	return !slices.ContainsFunc(c.stages, func(st stage) bool { return !s.isPlain(st.operand, st.typ) || st.parts > 1 }) &&
-		!slices.ContainsFunc(c.fits, func(f fit) bool { return slices.Contains(f.routes[:], direct) || s.copiesBadly(&f) })
+	loadsItself := func(f *fit, side int) bool {
+		return f.routes[side] == direct && f.sides[side].streams && !f.sides[side].inRegisters
+	}
+	return len(c.stages) > 0 &&
+		!slices.ContainsFunc(c.stages, func(st stage) bool { return !s.isPlain(c, st.operand, st.typ) || st.parts > 1 }) &&
+		!slices.ContainsFunc(c.fits, func(f fit) bool { return loadsItself(&f, 0) || loadsItself(&f, 1) || s.copiesBadly(&f) })
 }
 
 // copiesBadly reports whether a wave's async copies would slow a product. Lanes that read only even
@@ -103,7 +108,7 @@ func (s *search) copiesBadly(f *fit) bool {
 
 // copiesAsynchronously reports whether a staged operand bypasses the registers.
 func (s *search) copiesAsynchronously(c *candidate, f *fit, side int) bool {
-	return s.target.Fetches != 0 && c.buffers >= plan.AsyncCopySlots && s.isPlain(f.sides[side], f.operand(side).Type) ||
+	return s.target.Fetches != 0 && c.buffers >= plan.AsyncCopySlots && s.isPlain(c, f.sides[side], f.operand(side).Type) ||
 		c.buffers == 2 && s.copiedIntoTwoSlots(c) == f.sides[side]
 }
 

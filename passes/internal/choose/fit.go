@@ -28,16 +28,17 @@ type fit struct {
 	ir.Product
 	sides  [2]*operand
 	routes [2]route
-	k      *ir.Axis
+	// transposed says that an operand is stored with its free axis contiguous (transposed.go).
+	transposed [2]bool
+	k          *ir.Axis
 }
 
 func (s *search) fitProduct(c *candidate, p *product) (f fit, refused *rejection) {
 	f = fit{Product: *p.op.Product, sides: p.sides, k: p.op.Axis}
-	instructions := p.instructions[0]
 	if c.swapped {
-		f.Rows, f.Cols, f.sides, instructions = f.Cols, f.Rows, [2]*operand{p.sides[1], p.sides[0]}, p.instructions[1]
+		f.Rows, f.Cols, f.sides = f.Cols, f.Rows, [2]*operand{p.sides[1], p.sides[0]}
 	}
-	for _, m := range instructions {
+	for _, m := range s.instructionsFor(c, p) {
 		f.Run, f.Microscaled = p.op.Product.Run, p.scalesItself(m) && !f.Negate
 		if f.Microscaled {
 			f.Run = 0
@@ -119,6 +120,7 @@ func (s *search) spread(c *candidate, f *fit, m *ir.MMA) *rejection {
 		return s.indivisible(f.k, s.tile(c, f.k), 1, m.K)
 	}
 	f.MMA, f.Run = m, run
+	f.transposed = s.transposedSides(c, f)
 	f.M = s.freeSpread(c, f, 0, ir.Spread{Extent: m.M, Low: contiguous(m.D.Rows), Units: rowWarps / together, Place: rowPlace * together})
 	f.N = s.freeSpread(c, f, 1, ir.Spread{Extent: m.N, Low: contiguous(m.D.Cols), Units: colWarps, Place: colPlace})
 	f.K = ir.Spread{Extent: m.K, Low: contiguous(m.A.Cols), Near: 1, Units: depthWarps, Place: depthPlace}
@@ -173,23 +175,11 @@ func (s *search) freeSpread(c *candidate, f *fit, side int, spread ir.Spread) ir
 	if run := s.runTakenFrom(c, o.free); run > 0 && !f.MMA.ReadsShared {
 		spread.Near = edit.GCD(repeats, max(1, run/spread.Low))
 	}
+	if f.transposed[side] { // a transposing read gives neighbouring rows to neighbouring lanes
+		spread.Near = 1
+	}
 	spread.Far = repeats / spread.Near
 	return spread
-}
-
-// runTakenFrom returns how many neighbours along an axis a thread gives a later product that sums an earlier
-// one's result over it, or 0 if there is none. A result that is held in such runs stays in its registers.
-func (s *search) runTakenFrom(c *candidate, axis *ir.Axis) int {
-	for _, p := range s.products {
-		instructions := p.instructions[0]
-		if c.swapped {
-			instructions = p.instructions[1]
-		}
-		if p.op.Axis == axis && s.target.KeepsOrder && (p.sides[0].source != nil || p.sides[1].source != nil) {
-			return contiguous(instructions[0].B.Cols)
-		}
-	}
-	return 0
 }
 
 func (s *search) indivisible(axis *ir.Axis, tile, warps, each int) *rejection {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tilec/ir"
+	"tilec/ir/target"
 	"tilec/passes/internal/edit"
 	"tilec/passes/internal/plan"
 )
@@ -89,8 +90,23 @@ func (s *search) registerLimit(c *candidate) int {
 		return s.consumerRegisters(c)
 	case c.specialized:
 		return s.evenShare((c.threads + c.producerThreads) * c.coresident)
+	case s.onlyCopiesAndMultiplies(c):
+		return min(s.target.Registers+plan.CopyLoopRegisters, s.target.UnitRegisters/c.threads)
 	}
 	return s.evenShare(c.threads)
+}
+
+// onlyCopiesAndMultiplies reports whether a candidate's one loop is of the kind that is ordered for NVIDIA's assembler too.
+func (s *search) onlyCopiesAndMultiplies(c *candidate) bool {
+	if s.target.Fetches != target.ByLane || len(s.loops) != 2 || len(s.loops[1].others) > 0 || len(c.fits) > 1 || c.fits[0].Promote {
+		return false
+	}
+	bytes := 0
+	for _, st := range c.stages {
+		bytes += plan.AsyncCopySlots * st.bytes
+	}
+	hasSlots := s.wanted.Buffers >= plan.AsyncCopySlots || s.wanted.Buffers == 0 && bytes <= s.target.SharedBytes
+	return hasSlots && c.fits[0].MMA.K > 1 && s.arePlain(c)
 }
 
 // perThread is how many elements of a product's result a thread holds along its rows and columns.

@@ -28,12 +28,13 @@ func (s *search) scaleWindows(c *candidate, i int) (count int) {
 	return count
 }
 
-// needsSecondBuffer reports whether one pays even where it leaves no room for a second workgroup: for async
-// copies, or to store a computed operand at any time if the sums alone fill half the registers.
+// needsSecondBuffer reports whether one pays even where it leaves no room for a second workgroup: for async copies, or if
+// the registers leave none either, to store a computed operand at any time and to let the waves of a chain drift apart.
 func (s *search) needsSecondBuffer(c *candidate) bool {
 	isComputed := func(st stage) bool { return st.operand.work > 0 && st.operand.streams }
 	isAlone := 2*c.tiles[0]*c.tiles[1] >= s.target.UnitRegisters
-	return s.copiedIntoTwoSlots(c) != nil || s.target.KeepsOrder && isAlone && slices.ContainsFunc(c.stages, isComputed)
+	return s.copiedIntoTwoSlots(c) != nil ||
+		s.target.KeepsOrder && (isAlone && slices.ContainsFunc(c.stages, isComputed) || s.chainIsAlone(c))
 }
 
 // copiedIntoTwoSlots returns the operand of a product with scales or a computed operand that bypasses the
@@ -49,7 +50,7 @@ func (s *search) copiedIntoTwoSlots(c *candidate) *operand {
 	for side, spread := range []ir.Spread{f.M, f.N} {
 		o, t := f.sides[side], f.operand(side).Type
 		fits := cycles >= leastCycles && s.tile(c, o.free)*s.tile(c, o.k)*t.Bits()/8 <= mostBytes
-		if fits && spread.Near == 1 && f.routes[side] == staged && o.streams && s.isPlain(o, t) { // see copiesBadly
+		if fits && spread.Near == 1 && f.routes[side] == staged && o.streams && s.isPlain(c, o, t) { // see copiesBadly
 			return o
 		}
 	}

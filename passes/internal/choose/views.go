@@ -66,6 +66,8 @@ func (c *candidate) axesOf(st *stage) ir.Axes {
 		return axes
 	case st.copy != nil:
 		return st.copy.axes
+	case st.transposed:
+		return ir.Axes{st.operand.free, st.operand.k}
 	}
 	return ir.Axes{st.operand.k, st.operand.free}
 }

@@ -85,7 +85,7 @@ func (r sharedRange) overlaps(other sharedRange) bool { return r.from < other.to
 
 func keepAddressOrder(n *node, byBase map[*simt.Value][]sharedRange) {
 	walk(n.op, func(op *simt.Value) {
-		if op.Code != simt.SharedLoad && op.Code != simt.SharedStore {
+		if !readsShared(op) && op.Code != simt.SharedStore {
 			return
 		}
 		base, own := bytesOf(op)

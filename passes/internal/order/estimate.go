@@ -17,7 +17,7 @@ type wave struct {
 	clock      int   // when it can issue again, as far as is known
 	done       []int // when each step's latest result arrives
 	drained    int   // when its accesses to LDS have finished
-	copiesDone []int // when each of its async copies completes
+	copiesDone []int // when each of its async copies, or groups of them, completes
 }
 
 // simd runs an order over and over in each of its waves, to see how long an iteration takes. The
@@ -121,7 +121,7 @@ func (s *simd) issue(w *wave, next *step, now int) {
 		}
 	case load, asyncCopy:
 		done = s.request(n, now)
-		if n.kind == asyncCopy {
+		if s.isCounted(n) {
 			w.copiesDone = append(w.copiesDone, done)
 		}
 	case barrier:

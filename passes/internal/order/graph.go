@@ -20,7 +20,7 @@ const (
 	write     // to LDS
 	load      // from global memory
 	store     // to global memory
-	asyncCopy // an asynchronous copy from global memory to LDS
+	asyncCopy // an asynchronous copy from global memory to LDS, or the end of a group of them
 	wait      // for async copies
 	barrier   // or anything else that no access to memory may cross
 )
@@ -28,7 +28,7 @@ const (
 var kinds = map[ir.Code]kind{
 	simt.Matrix: matrix, simt.Thread: vector, simt.Shuffle: shuffle, simt.SharedLoad: read, simt.SharedStore: write,
 	simt.GlobalLoad: load, simt.GlobalStore: store, simt.GlobalAdd: store, simt.AsyncCopy: asyncCopy, simt.WaitGroup: wait,
-	simt.GlobalSetBits: store,
+	simt.GlobalSetBits: store, simt.MatrixLoad: read, simt.CommitGroup: asyncCopy,
 }
 
 // kindOf gives a conditional the kind of what it holds, if that is all alike.

@@ -7,6 +7,7 @@ import (
 
 	"tilec/ir"
 	"tilec/ir/simt"
+	"tilec/ir/target"
 )
 
 // weighLoads gives each load its bytes and its time. A load of short rows fetches whole lines, unless an earlier one has. How
@@ -84,12 +85,20 @@ func (s *schedule) spreadLoads() {
 	}
 }
 
+// isCounted reports whether waits count a node: each copy, or each group where the target has groups.
+func (m *machine) isCounted(n *node) bool {
+	return n.kind == asyncCopy && (n.op.Code == simt.CommitGroup || m.Fetches != target.ByLane)
+}
+
 // awaited returns the time of the wait that an async copy must complete by, in this iteration or the next.
 func (s *schedule) awaited(n *node) int {
 	since, at := int64(0), slices.Index(s.nodes, n)
+	if !s.isCounted(n) { // its own group is still to end
+		since--
+	}
 	for i := at + 1; i < at+len(s.nodes); i++ {
 		switch next := s.nodes[i%len(s.nodes)]; {
-		case next.kind == asyncCopy:
+		case s.isCounted(next):
 			since++
 		case next.kind == wait && next.op.Imm <= since:
 			return s.times[next.index] + i/len(s.nodes)*s.length

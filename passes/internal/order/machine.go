@@ -7,6 +7,7 @@ import (
 	"tilec/ir/elem"
 	"tilec/ir/simt"
 	"tilec/ir/target"
+	"tilec/passes/internal/plan"
 )
 
 // Latencies, in clocks.
@@ -61,11 +62,15 @@ type machine struct {
 
 func newMachine(f *simt.Func, t *target.Target) *machine {
 	threads := f.Threads * max(f.Resident, 1)
+	registers := t.Registers
+	if !t.KeepsOrder {
+		registers += plan.CopyLoopRegisters
+	}
 	return &machine{
 		Target:    t,
 		waves:     max(1, threads/t.WaveSize/t.Rates.SIMDs),
 		together:  max(1, f.Threads/t.WaveSize/t.Rates.SIMDs),
-		registers: min(t.Registers, t.UnitRegisters/threads) - spareRegisters,
+		registers: min(registers, t.UnitRegisters/threads) - spareRegisters,
 	}
 }
 
@@ -84,7 +89,7 @@ func (m *machine) occupancy(op *simt.Value) int {
 	switch op.Code {
 	case simt.Matrix:
 		return m.slots(op.MMA.Cycles)
-	case simt.SharedLoad, simt.Shuffle:
+	case simt.SharedLoad, simt.MatrixLoad, simt.Shuffle:
 		return m.transfer(op.Type, 4*m.Banks.Count)
 	case simt.SharedStore:
 		return m.transfer(op.Args[1].Type, writeRate)

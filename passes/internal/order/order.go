@@ -37,14 +37,27 @@ func Func(f *simt.Func, t *target.Target, scheduler ir.Scheduler) {
 			}
 		})
 	}
-	switch {
-	case !t.KeepsOrder:
+	if !t.KeepsOrder {
 		sinkAllReads(f.Body)
-	case scheduler != ir.Interwave:
+	}
+	if scheduler != ir.Interwave && (t.KeepsOrder || slices.ContainsFunc(f.Body.Ops, holdsCopyLoop)) {
 		o := &orderer{machine: newMachine(f, t), values: simt.NewBuilder(&simt.Block{}), live: newLiveness()}
 		o.block(f.Body, place{})
 	}
 }
+
+// isCopyLoop reports whether a loop only copies tiles asynchronously, reads them and multiplies. It is ordered on any
+// target: an assembler moves no read over a barrier, so all waves would start each iteration by waiting for theirs.
+func isCopyLoop(op *simt.Value) bool {
+	allowed := []ir.Code{simt.WaitGroup, simt.Barrier, simt.AsyncCopy, simt.CommitGroup, simt.MatrixLoad, simt.SharedLoad, simt.Matrix}
+	has := func(code ir.Code) bool {
+		return slices.ContainsFunc(op.Body.Ops, func(v *simt.Value) bool { return v.Code == code })
+	}
+	return op.Code == simt.Loop && has(simt.CommitGroup) && has(simt.Matrix) &&
+		!slices.ContainsFunc(op.Body.Ops, func(v *simt.Value) bool { return v.Placed && !slices.Contains(allowed, v.Code) })
+}
+
+func holdsCopyLoop(op *simt.Value) bool { return contains(op, isCopyLoop) }
 
 // orderer goes through a function backward, so that it knows what is needed later.
 type orderer struct {
@@ -72,7 +85,7 @@ func (o *orderer) block(block *simt.Block, at place) {
 			start--
 		}
 		run := rest[start:]
-		if slices.ContainsFunc(run, isMatrix) {
+		if o.KeepsOrder && slices.ContainsFunc(run, isMatrix) {
 			run = o.schedule(run, at, at.inLoop).pinned()
 		}
 		o.passOver(run, at.carried)
@@ -80,7 +93,9 @@ func (o *orderer) block(block *simt.Block, at place) {
 		if start > 0 {
 			op := rest[start-1]
 			parts, rest = append(parts, o.region(op, at)), rest[:start-1]
-			rest = matchFirstLoads(rest, op)
+			if o.KeepsOrder {
+				rest = matchFirstLoads(rest, op)
+			}
 		}
 	}
 	slices.Reverse(parts)
@@ -91,7 +106,8 @@ func (o *orderer) block(block *simt.Block, at place) {
 func (o *orderer) region(op *simt.Value, outer place) []*simt.Value {
 	at := place{depth: outer.depth + 1, inLoop: outer.inLoop || op.Code == simt.Loop, carried: op.Carried}
 	ops := []*simt.Value{op}
-	if op.Code == simt.Loop && slices.ContainsFunc(op.Body.Ops, isMatrix) && !slices.ContainsFunc(op.Body.Ops, endsRun) {
+	isOneRun := op.Code == simt.Loop && slices.ContainsFunc(op.Body.Ops, isMatrix) && !slices.ContainsFunc(op.Body.Ops, endsRun)
+	if isOneRun && (o.KeepsOrder || isCopyLoop(op)) {
 		ops = o.innermost(op, at.depth)
 	} else {
 		o.live.forget(op.Results)
@@ -145,6 +161,10 @@ func marker(code ir.Code, imm int64) *simt.Value {
 }
 
 func isMatrix(op *simt.Value) bool { return op.Code == simt.Matrix }
+
+func readsShared(op *simt.Value) bool {
+	return op.Code == simt.SharedLoad || op.Code == simt.MatrixLoad
+}
 
 func writesShared(op *simt.Value) bool {
 	return op.Code == simt.SharedStore || op.Code == simt.AsyncCopy

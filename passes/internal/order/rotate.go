@@ -26,7 +26,7 @@ func (o *orderer) advanceReads(loop *simt.Value, s *schedule) (before []*simt.Va
 		}
 	}
 	for _, n := range s.nodes {
-		isKnownRead := n.op.Code == simt.SharedLoad && followsCounter(n.op.Args[0], loop)
+		isKnownRead := readsShared(n.op) && followsCounter(n.op.Args[0], loop)
 		isAddress := !n.op.Placed && n.op.Type.Elem == elem.I32 && !n.follows && followsCounter(n.op, loop)
 		predsMove := !slices.ContainsFunc(n.preds, func(pred *node) bool { return !movable[pred] })
 		movable[n] = (isKnownRead || isAddress || n.op.Code == simt.Barrier || n.kind == wait) && predsMove
@@ -48,7 +48,7 @@ func (o *orderer) advanceReads(loop *simt.Value, s *schedule) (before []*simt.Va
 		first, next := *op, *op
 		first.Depth--
 		before, end = append(before, &first), append(end, &next)
-		if op.Code == simt.SharedLoad {
+		if readsShared(op) {
 			first.Args = []*simt.Value{o.atCounter(op.Args[0], loop, loop.Args[0])}
 			next.Args = []*simt.Value{o.atCounter(op.Args[0], loop, o.values.Pure(ir.Add, loop.Counter.Type, 0, loop.Counter, loop.Args[2]))}
 			next.Replaces = op

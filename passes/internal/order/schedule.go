@@ -118,10 +118,10 @@ func (s *schedule) sort() {
 
 func (s *schedule) byIssue(a, b *node) int { return cmp.Compare(s.issues[a.index], s.issues[b.index]) }
 
-// pinned lists the operations in order, with fences that hold it.
+// pinned lists the operations in order, with fences that hold it where they can.
 func (s *schedule) pinned() (ops []*simt.Value) {
 	for _, n := range s.order {
-		if n.kind == matrix {
+		if n.kind == matrix && s.KeepsOrder {
 			ops = append(ops, marker(simt.OrderFence, 0), n.op, marker(simt.OrderFence, 0))
 		} else {
 			ops = append(ops, n.op)

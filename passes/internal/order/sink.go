@@ -36,7 +36,7 @@ func sinkReads(block *simt.Block) {
 	}
 	for _, op := range block.Ops {
 		switch {
-		case op.Code == simt.SharedLoad || op.Code == simt.MatrixLoad:
+		case readsShared(op):
 			need(op.Args[0])
 			pending = append(pending, op)
 			continue

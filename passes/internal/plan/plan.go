@@ -15,6 +15,9 @@ import (
 )
 
 const (
+	// CopyLoopRegisters is what a thread can count on beyond its target's Registers in a loop that only copies
+	// asynchronously, reads and multiplies. NVIDIA's assembler has little to rearrange there.
+	CopyLoopRegisters = 32
 	// AsyncCopySlots is the fewest slots for which a workgroup's own threads copy tiles asynchronously, where a target can.
 	AsyncCopySlots = 3
 	// WarpgroupThreads is the size of a warpgroup, which multiplies together and trades registers together.

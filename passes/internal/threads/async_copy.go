@@ -19,6 +19,9 @@ func (d *distributor) asyncCopy(op *ir.Op) {
 		}
 		for _, vector := range vectors {
 			first := vector.elements[0]
+			if buffer.Ring == nil && !a.maskedAlike(vector.elements) {
+				panic("the edge of " + buffer.Name + " cuts an async copy")
+			}
 			to := d.sharedOffset(buffer, slot, op.Layout, vector)
 			if d.Target.Fetches == target.ByWave {
 				to = d.Add(slot, a.sideBySide(first))

@@ -98,7 +98,7 @@ func (d *distributor) loadUntransposed(op *ir.Op, t *tile) bool {
 		w.rest[1] = append(w.rest[1], digit)
 	}
 	// The words come in the order that the instruction takes them: only its A has two rows.
-	if slices.ContainsFunc(edit.Find(d.Code.Body, ir.Dot), func(dot *ir.Op) bool { return dot.Args[0] == op }) {
+	if d.isFirstOperand(op) {
 		w.step(1, above)
 	}
 	for _, side := range []int{0, 1, 0} {
@@ -108,6 +108,10 @@ func (d *distributor) loadUntransposed(op *ir.Op, t *tile) bool {
 		return false
 	}
 	return d.loadMatrixSets(op, t, w, 0, func(i int) [2]int { return [2]int{i, 0} })
+}
+
+func (d *distributor) isFirstOperand(op *ir.Op) bool {
+	return slices.ContainsFunc(edit.Find(d.Code.Body, ir.Dot), func(dot *ir.Op) bool { return dot.Args[0] == op })
 }
 
 // loadTransposed serves a layout whose threads hold neighbours along the buffer's other axis, by transposing.
@@ -125,6 +129,9 @@ func (d *distributor) loadTransposed(op *ir.Op, t *tile) bool {
 	}
 	rows := slices.Concat(ir.Digits{{Size: run / 2, Weight: 2}, ir.Lanes(1, 2, 1), ir.Lanes(2, 4, run)}, outer[2:])
 	w := matrixWalk{rest: [2]ir.Digits{beyond, rows}}
+	if unit == 1 && d.isFirstOperand(op) { // its words alternate between two rows
+		w.step(0, 0)
+	}
 	for _, side := range []int{1, 1, 0, 0} {
 		w.step(side, 0)
 	}

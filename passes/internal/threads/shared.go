@@ -7,7 +7,9 @@ import (
 
 	"tilec/ir"
 	"tilec/ir/simt"
+	"tilec/ir/target"
 	"tilec/passes/internal/edit"
+	"tilec/passes/internal/tiles"
 )
 
 // An element's offset in shared memory is its slot's, plus its swizzled place in the tile. A swizzle does not
@@ -137,6 +139,14 @@ func (d *distributor) sharedLoad(op *ir.Op) *tile {
 	t := emptyTile(op.Layout)
 	asMatrices := d.loadMatrices(op, t)
 	if asMatrices {
+		return t
+	}
+	// A swizzle keeps whole what each access takes, and so also the 8 bytes that a lane names here.
+	if rows := tiles.TransposedRows(d.Target, op.Buffer, op.Layout); rows != nil {
+		typ := simt.Type{Elem: op.Type, Lanes: target.TransposedBits / op.Type.Bits()}
+		for _, access := range d.accessesOf(op.Buffer, t.frame, rows, t.runs(op.Buffer.Axes[1], typ.Lanes)) {
+			t.unpack(d.Builder, access.elements, d.Emit(simt.SharedLoad, typ, 1, d.sharedOffset(op.Buffer, d.slotOffset(op), rows, access)))
+		}
 		return t
 	}
 	for _, access := range d.vectorsOf(op.Buffer, t.frame) {

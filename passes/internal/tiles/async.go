@@ -35,8 +35,9 @@ func (u *Unit) isAsyncCopy(store *ir.Op) bool {
 		return false
 	}
 	storage, inner := read.Arg.Storage, buffer.Axes[0]
+	endsWhole := buffer.CopyWidth > 0 && u.Target.Fetches == target.ByLane
 	for i, operand := range read.Args { // a mask that lacks the axis says that its tiles begin at multiples of their size
-		if i != storage.Inner && operand.Axes.Has(inner) {
+		if i != storage.Inner && operand.Axes.Has(inner) && (i < len(read.Args)-1 || !endsWhole) {
 			return false
 		}
 	}

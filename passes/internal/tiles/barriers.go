@@ -97,7 +97,9 @@ func separate(block *ir.Block, pending map[access]bool) map[access]bool {
 			ops, pending = append(ops, &ir.Op{Code: ir.Barrier, Span: op.Span}), map[access]bool{}
 		}
 		for _, t := range mine {
-			pending[t] = true
+			if op.Code != ir.AsyncCopy { // whose write the WaitGroup stands for, before anything else touches its slot
+				pending[t] = true
+			}
 		}
 		ops = append(ops, op)
 		switch op.Code {

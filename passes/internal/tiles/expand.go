@@ -40,7 +40,9 @@ func (s *loopSchedule) expand(b *edit.Builder) {
 	x := &expander{loopSchedule: s, Builder: b, from: s.loop.Args[0], to: s.loop.Args[1], waiting: map[entry][]*ir.Var{}}
 	prefetch, hotLoop := s.Step.Schedule.Prefetch, s.Step.Schedule.HotLoop
 	unroll := edit.LCM(s.sets, s.slots)
-	if unroll > longestUnroll || s.exact {
+	// NVIDIA's assembler would compute the addresses of all the steps' copies at once, and spill.
+	copiesOnly := !s.Target.KeepsOrder && s.slots > 1 && !slices.ContainsFunc(s.step, func(e entry) bool { return e.lead > 0 && !e.asCopy })
+	if unroll > longestUnroll || s.exact || copiesOnly {
 		unroll = s.sets
 	}
 	promised := s.hasPromisedTail()

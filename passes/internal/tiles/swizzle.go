@@ -45,6 +45,9 @@ func Swizzle(u *Unit) error {
 			p.layout = buffer.CompactLayout(op.Layout)
 			unswizzled[buffer] = unswizzled[buffer] || p.layout == nil || len(buffer.Axes) < 2
 		}
+		if op.Code == ir.SharedLoad && op.Layout != nil {
+			p.layout = u.addressed(op.Buffer, p.layout)
+		}
 		isSame := func(other pattern) bool { return other.writes == p.writes && other.layout.Equal(p.layout) }
 		if op.Layout != nil && !slices.ContainsFunc(patterns[buffer], isSame) {
 			patterns[buffer] = append(patterns[buffer], p)
