@@ -16,7 +16,8 @@ func TestACardTakesTheNewestTargetThatItRuns(t *testing.T) {
 		card, asked, want string
 		sharedKiB         int
 	}{
-		{"sm_80", "", "sm_80", 163}, {"sm_86", "", "sm_80", 99}, {"sm_89", "", "sm_89", 99}, {"sm_89", "sm_80", "sm_80", 99},
+		{"sm_80", "", "sm_80", 163}, {"sm_86", "", "sm_86", 99}, {"sm_89", "", "sm_89", 99}, {"sm_89", "sm_80", "sm_80", 99},
+		{"sm_120", "", "sm_120", 99}, {"sm_121", "", "sm_120", 99}, {"sm_87", "", "sm_86", 99},
 		{"sm_90a", "", "sm_90a", 227}, {"sm_90a", "sm_80", "sm_80", 163}, {"sm_100", "", "sm_89", 99}, {"gfx942", "gfx942", "gfx942", 64},
 	} {
 		d, err := newDeviceFor(hostdev.New(c.card), c.asked)
@@ -24,10 +25,10 @@ func TestACardTakesTheNewestTargetThatItRuns(t *testing.T) {
 		assert.Equal(t, []any{c.want, c.sharedKiB << 10}, []any{d.Info().Target, d.target.SharedBytes}, c)
 	}
 	for want, c := range map[string][2]string{
-		"it runs sm_80, sm_89, not sm_90a": {"sm_100", "sm_90a"},
-		"it runs sm_80, not sm_89":         {"sm_86", "sm_89"},
-		"it runs gfx942, not gfx90a":       {"gfx942", "gfx90a"},
-		`"sm_75" is not supported`:         {"sm_75", ""},
+		"it runs sm_80, sm_86, sm_89, not sm_90a": {"sm_100", "sm_90a"},
+		"it runs sm_80, sm_86, not sm_89":         {"sm_86", "sm_89"},
+		"it runs gfx942, not gfx90a":              {"gfx942", "gfx90a"},
+		`"sm_75" is not supported`:                {"sm_75", ""},
 	} {
 		_, err := newDeviceFor(hostdev.New(c[0]), c[1])
 		assert.ErrorContains(t, err, want)

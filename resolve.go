@@ -69,7 +69,7 @@ func (k *Kernel) resolve(d *Device, groups []Args) (*resolved, error) {
 
 func (k *Kernel) specialise(d *Device, given bind.Given) (*resolved, error) {
 	if k.built != nil && d.host == nil {
-		if built := k.built.Manifest.Target; built != d.info.Target {
+		if built := k.built.Manifest.Target; built != d.info.Target && built != d.target.Parent {
 			return nil, fmt.Errorf("%s was built for %s, and %s runs %s", k.name, built, d.info.Name, d.info.Target)
 		}
 		return &resolved{device: d, signature: &k.built.Manifest.Signature, names: k.built.Names}, nil

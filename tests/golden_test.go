@@ -18,6 +18,9 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
+// goldenTargets has one target for each set of instructions.
+var goldenTargets = []string{"gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_80", "sm_89", "sm_90a"}
+
 // smallest returns the sizes and keys of the shortest code that still uses a target's own instructions.
 func smallest(kernel, target string) (map[string]int, string) {
 	switch kernel {
@@ -61,7 +64,7 @@ func TestGoldenIR(t *testing.T) {
 	for _, kernel := range stdlib.Names() {
 		t.Run(kernel, func(t *testing.T) {
 			got := &txtar.Archive{}
-			for _, target := range tilec.Targets() {
+			for _, target := range goldenTargets {
 				sizes, keys := smallest(kernel, target)
 				k, err := tilec.Load(kernel, tilec.Options{Set: settings(keys)})
 				require.NoError(t, err)

@@ -33,18 +33,26 @@ var amd = []*Target{
 		BufferAccess: true, BufferFormat: 0x00020000, ReadsStoresLate: true, KeepsOrder: true, Fetches: ByWave, TransposesReads: true, LaneReach: 32, Dies: 8,
 		Rates: Rates{Units: 256, SIMDs: 4, GHz: 2, MemoryBytes: 3000, CacheBytes: 56, IssueCycles: 4, Overlap: 0.7, LaunchMicros: 3},
 	},
-	{
-		Name: "gfx1100", Vendor: AMD, Generation: 11, Features: noDots + ",+cumode", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2,
-		WaveSize: 32, SharedBytes: 64 << 10, Registers: 192, UnitRegisters: 96 << 10, Banks: Banks{Count: 32}, MMAs: rdna3(),
-		BufferAccess: true, BufferFormat: 0x31004000, KeepsOrder: true, LaneReach: 8, Dies: 1,
-		Rates: Rates{Units: 96, SIMDs: 2, GHz: 2.3, MemoryBytes: 380, CacheBytes: 16, IssueCycles: 1, Overlap: 0.5, LaunchMicros: 3},
-	},
-	{
-		Name: "gfx1201", Vendor: AMD, Generation: 12, Features: noDots + ",+cumode", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true,
-		WaveSize: 32, SharedBytes: 64 << 10, Registers: 208, UnitRegisters: 96 << 10, Banks: Banks{Count: 32}, MMAs: rdna4(),
-		BufferAccess: true, BufferFormat: 0x31004000, KeepsOrder: true, LaneReach: 8, Dies: 1,
-		Rates: Rates{Units: 64, SIMDs: 2, GHz: 2.6, MemoryBytes: 220, CacheBytes: 24, IssueCycles: 1, Overlap: 0.5, LaunchMicros: 3},
-	},
+	radeon("gfx1100", 11, 96<<10, Rates{Units: 96, GHz: 2.3, MemoryBytes: 380}),
+	radeon("gfx1101", 11, 96<<10, Rates{Units: 60, GHz: 2.1, MemoryBytes: 270}),
+	radeon("gfx1102", 11, 64<<10, Rates{Units: 32, GHz: 2.3, MemoryBytes: 115}),
+	radeon("gfx1151", 11, 96<<10, Rates{Units: 40, GHz: 2.6, MemoryBytes: 85}),
+	radeon("gfx1200", 12, 96<<10, Rates{Units: 32, GHz: 2.6, MemoryBytes: 110}),
+	radeon("gfx1201", 12, 96<<10, Rates{Units: 64, GHz: 2.6, MemoryBytes: 220}),
+}
+
+// radeon describes a chip of RDNA3 (generation 11) or RDNA4 (12). Those of one generation differ only in size.
+func radeon(name string, generation, unitRegisters int, rates Rates) *Target {
+	rates.SIMDs, rates.CacheBytes, rates.IssueCycles, rates.Overlap, rates.LaunchMicros = 2, 16, 1, 0.5, 3
+	t := &Target{
+		Name: name, Vendor: AMD, Generation: generation, Features: noDots + ",+cumode", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2,
+		WaveSize: 32, SharedBytes: 64 << 10, Registers: 192, UnitRegisters: unitRegisters, Banks: Banks{Count: 32}, MMAs: rdna3(),
+		BufferAccess: true, BufferFormat: 0x31004000, KeepsOrder: true, LaneReach: 8, Dies: 1, Rates: rates,
+	}
+	if generation == 12 {
+		t.ConvertsF8, t.Registers, t.MMAs, t.Rates.CacheBytes = true, 208, rdna4(), 24
+	}
+	return t
 }
 
 // phases expands groups of four lanes, given by their first, for each half of a wave of 64.

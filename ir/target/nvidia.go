@@ -14,6 +14,12 @@ var nvidia = []*Target{
 		Rates: Rates{Units: 108, SIMDs: 4, GHz: 1.4, MemoryBytes: 1250, CacheBytes: 32, IssueCycles: 2, Overlap: 0.8, LaunchMicros: 2},
 	},
 	{
+		Name: "sm_86", Vendor: NVIDIA, Features: "+ptx80", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsBF16: true,
+		WaveSize: 32, SharedBytes: 99 << 10, Registers: 200, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: ampere(32),
+		MovesMatrices: true, Fetches: ByLane, SharedAtLaunch: true, Dies: 1, Parent: "sm_80",
+		Rates: Rates{Units: 82, SIMDs: 4, GHz: 1.7, MemoryBytes: 500, CacheBytes: 20, IssueCycles: 1, Overlap: 0.8, LaunchMicros: 2},
+	},
+	{
 		Name: "sm_89", Vendor: NVIDIA, Features: "+ptx84", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true, ConvertsBF16: true,
 		AtomicHalves: []elem.Type{elem.F16},
 		WaveSize:     32, SharedBytes: 99 << 10, Registers: 200, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: ada(),
@@ -27,6 +33,12 @@ var nvidia = []*Target{
 		TMA: true, Clusters: true, DependentLaunch: true, CopyEngine: true,
 		MovesMatrices: true, SharedAtLaunch: true, Dies: 1,
 		Rates: Rates{Units: 132, SIMDs: 4, GHz: 1.7, MemoryBytes: 1700, CacheBytes: 44, IssueCycles: 1, Overlap: 0.9, LaunchMicros: 1},
+	},
+	{
+		Name: "sm_120", Vendor: NVIDIA, Features: "+ptx87", MinLLVM: 19, F8: elem.F8E4M3, BF8: elem.F8E5M2, ConvertsF8: true, ConvertsBF16: true,
+		WaveSize: 32, SharedBytes: 99 << 10, Registers: 200, UnitRegisters: 64 << 10, Banks: Banks{Count: 32}, MMAs: ada(),
+		MovesMatrices: true, Fetches: ByLane, SharedAtLaunch: true, Dies: 1, Parent: "sm_89", NamedSinceLLVM: 20,
+		Rates: Rates{Units: 170, SIMDs: 4, GHz: 2.4, MemoryBytes: 680, CacheBytes: 20, IssueCycles: 1, Overlap: 0.8, LaunchMicros: 2},
 	},
 }
 

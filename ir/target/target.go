@@ -28,6 +28,10 @@ type Target struct {
 	Features   string    // for llc's -mattr
 	MinLLVM    int       // the oldest major version that compiles for it
 	F8, BF8    elem.Type // what the aliases f8 and bf8 mean
+	// Parent names an older target that has every instruction which this one uses, so that its objects and schedules serve too.
+	Parent string
+	// NamedSinceLLVM is the first major version that knows Name. Older ones compile for Parent.
+	NamedSinceLLVM int
 	// ConvertsF8 says that instructions convert to and from F8 and BF8.
 	ConvertsF8   bool
 	ConvertsBF16 bool

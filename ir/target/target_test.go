@@ -24,8 +24,8 @@ func mnemonic(card *target.Target, m *ir.MMA, operand elem.Type) string {
 	switch {
 	case m.ScaleRun > 0:
 		return card.Name + " v_mfma_scale_" + m.Name + ":f" + strconv.Itoa(operand.Bits())
-	case card.WaveSize == 32:
-		return card.Name + " v_wmma_" + m.Name
+	case card.WaveSize == 32: // AMD publishes one table for each generation
+		return map[int]string{11: "gfx1100", 12: "gfx1201"}[card.Generation] + " v_wmma_" + m.Name
 	}
 	return card.Name + " v_mfma_" + m.Name
 }

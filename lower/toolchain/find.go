@@ -44,6 +44,11 @@ func Find(ctx context.Context, t *target.Target) (*LLVM, error) {
 			best = &LLVM{Version: version, LLC: llc, target: t}
 		}
 	}
+	if best != nil && best.Version < t.NamedSinceLLVM {
+		parent, err := target.Lookup(t.Parent)
+		best.target = parent
+		return best, err
+	}
 	if best != nil {
 		return best, nil
 	}

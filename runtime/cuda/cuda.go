@@ -12,9 +12,10 @@ import (
 	"tilec/runtime/internal/driver"
 )
 
-// A driver compiles PTX up to its own CUDA version. Code for sm_80 is PTX 8.0, and the rest 8.4.
+// A driver compiles PTX up to its own CUDA version. Code for sm_80 and sm_86 is PTX 8.0, and the rest 8.4, but
+// for sm_120, whose cards have no driver older than its 8.7.
 const (
-	needs         = "driver 550 (CUDA 12.4) or newer, or 525 for sm_80"
+	needs         = "driver 550 (CUDA 12.4) or newer, or 525 for sm_80 and sm_86"
 	enoughVersion = 12040
 )
 

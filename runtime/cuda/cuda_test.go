@@ -88,7 +88,7 @@ func TestAbsentDriver(t *testing.T) {
 }
 
 func TestTheLeastDriversFollowTheTargetsPTX(t *testing.T) {
-	for name, ptx := range map[string]string{"sm_80": "+ptx80", "sm_89": "+ptx84", "sm_90a": "+ptx84"} {
+	for name, ptx := range map[string]string{"sm_80": "+ptx80", "sm_86": "+ptx80", "sm_89": "+ptx84", "sm_90a": "+ptx84", "sm_120": "+ptx87"} {
 		found, err := target.Lookup(name)
 		require.NoError(t, err)
 		assert.Contains(t, found.Features, ptx, "update needs, enoughVersion and the docs")

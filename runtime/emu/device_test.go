@@ -17,7 +17,7 @@ import (
 
 func TestOpenRefusesWhatItCannotRun(t *testing.T) {
 	_, err := Open("gfx1010", Options{})
-	assert.EqualError(t, err, `the emulator has no target "gfx1010"; it runs gfx90a, gfx942, gfx950, gfx1100, gfx1201`)
+	assert.EqualError(t, err, `the emulator has no target "gfx1010"; it runs gfx90a, gfx942, gfx950, gfx1100, gfx1101, gfx1102, gfx1151, gfx1200, gfx1201`)
 	_, err = Open("gfx942", Options{})
 	assert.ErrorContains(t, err, "disassembler")
 }

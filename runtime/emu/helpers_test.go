@@ -166,7 +166,7 @@ s_endpgm
 }
 
 func (r *rig) waitForAll() string {
-	if r.target == "gfx1201" {
+	if strings.HasPrefix(r.target, "gfx12") {
 		return "s_wait_loadcnt_dscnt 0\ns_wait_kmcnt 0"
 	}
 	return "s_waitcnt vmcnt(0) lgkmcnt(0)"

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	needs = "ROCm 5.7 or newer (6.4 for gfx1201, 7.0 for gfx950)"
+	needs = "ROCm 5.7 or newer (6.4 for gfx1151, gfx1200 and gfx1201, 7.0 for gfx950)"
 	// hipRuntimeGetVersion counts a major and a minor version as this much.
 	versionMajor, versionMinor = 10_000_000, 100_000
 )

@@ -54,7 +54,7 @@ func (in *Instance) chooseUsual(launch Launch) (*Choice, error) {
 }
 
 func (in *Instance) matches(declared *dsl.Schedule, launch Launch) error {
-	if !declared.AppliesTo(in.target.Name) {
+	if !declared.AppliesTo(in.target.Name) && !declared.AppliesTo(in.target.Parent) {
 		return diag.Errorf(declared.Span, "schedule %s is for %s, not %s", declared.Name, strings.Join(declared.Targets, ", "), in.target.Name)
 	}
 	if declared.When.Is(0) {

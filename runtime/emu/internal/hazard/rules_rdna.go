@@ -5,11 +5,15 @@ import "tilec/runtime/emu/internal/listing"
 // RDNA checks most dependences itself, and s_delay_alu affects only speed. Of what remains, the
 // manuals give the rule for WMMA. The others are faults of the hardware that AMD describes in LLVM.
 var rdnaRules = map[string][]*rule{
-	"gfx1100": {wmmaFactor, permuteAfterCompare, transcendentalUse},
-	"gfx1201": {wmmaFactor, permuteAfterCompare, shadowedBySALU, shadowedByVALU, shadowedVCC},
+	"gfx1100": rdna3Rules, "gfx1101": rdna3Rules, "gfx1102": rdna3Rules,
+	"gfx1151": {wmmaFactor, permuteAfterCompare}, // RDNA3.5 waits for transcendentals itself
+	"gfx1200": rdna4Rules, "gfx1201": rdna4Rules,
 }
 
 var (
+	rdna3Rules = []*rule{wmmaFactor, permuteAfterCompare, transcendentalUse}
+	rdna4Rules = []*rule{wmmaFactor, permuteAfterCompare, shadowedBySALU, shadowedByVALU, shadowedVCC}
+
 	wmmaFactor = &rule{
 		name:  "a WMMA's result is a factor of the next",
 		first: side{wmma, vectorResult}, second: side{wmma, factor},

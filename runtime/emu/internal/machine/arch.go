@@ -27,6 +27,11 @@ var Archs = []*Arch{
 	{Name: "gfx950", Units: 256, Memory: 288 << 30, machine: 0x4f, generation: 9, ldsBytes: 160 << 10, banks: cdna4Banks,
 		fp8: minifloat.E4M3, bf8: minifloat.E5M2},
 	{Name: "gfx1100", Units: 96, Memory: 24 << 30, machine: 0x41, generation: 11, ldsBytes: 64 << 10, banks: plainBanks},
+	{Name: "gfx1101", Units: 60, Memory: 16 << 30, machine: 0x46, generation: 11, ldsBytes: 64 << 10, banks: plainBanks},
+	{Name: "gfx1102", Units: 32, Memory: 8 << 30, machine: 0x47, generation: 11, ldsBytes: 64 << 10, banks: plainBanks},
+	{Name: "gfx1151", Units: 40, Memory: 96 << 30, machine: 0x4a, generation: 11, ldsBytes: 64 << 10, banks: plainBanks},
+	{Name: "gfx1200", Units: 32, Memory: 16 << 30, machine: 0x48, generation: 12, ldsBytes: 64 << 10, banks: plainBanks,
+		fp8: minifloat.E4M3, bf8: minifloat.E5M2},
 	{Name: "gfx1201", Units: 64, Memory: 16 << 30, machine: 0x4e, generation: 12, ldsBytes: 64 << 10, banks: plainBanks,
 		fp8: minifloat.E4M3, bf8: minifloat.E5M2},
 }
