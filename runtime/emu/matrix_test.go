@@ -1,6 +1,7 @@
 package emu
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -144,6 +145,9 @@ func mixedWidths(forms []matrixForm) (mixed []matrixForm) {
 	return mixed
 }
 
+// AMD publishes one table for each generation of RDNA.
+var sameTables = map[string]string{"gfx1101": "gfx1100", "gfx1102": "gfx1100", "gfx1151": "gfx1100", "gfx1200": "gfx1201"}
+
 func TestMatrixInstructionsFollowAMDsLayouts(t *testing.T) {
 	all := matrixForms(t)
 	all = append(all, mixedWidths(all)...)
@@ -152,7 +156,7 @@ func TestMatrixInstructionsFollowAMDsLayouts(t *testing.T) {
 		var forms []matrixForm
 		var kernels []string
 		for _, form := range all {
-			if form.target == target {
+			if form.target == cmp.Or(sameTables[target], target) {
 				forms, kernels = append(forms, form), append(kernels, form.kernel(r))
 			}
 		}

@@ -172,6 +172,9 @@ func (s *search) freeSpread(c *candidate, f *fit, side int, spread ir.Spread) ir
 	if s.store != nil && s.Contiguous(s.store) == o.free && !f.MMA.ReadsShared && (!o.packed || spread.Low >= 4) {
 		spread.Near = edit.GCD(repeats, max(1, 8*widestAccess/(spread.Low*s.store.Arg.Type.Bits())))
 	}
+	if run := s.runTransposed(c, f, side); run > 1 && repeats%run == 0 { // lanes read rows as far apart as they store them
+		spread.Low, spread.Near = 1, run
+	}
 	if run := s.runTakenFrom(c, o.free); run > 0 && !f.MMA.ReadsShared {
 		spread.Near = edit.GCD(repeats, max(1, run/spread.Low))
 	}

@@ -5,6 +5,7 @@ import (
 
 	"tilec/ir"
 	"tilec/ir/target"
+	"tilec/passes/internal/plan"
 )
 
 // An instruction wants each lane to hold neighbours along k. An operand that is contiguous along its free axis, as
@@ -36,6 +37,23 @@ func (s *search) staysTransposed(c *candidate, f *fit, side int) bool {
 	other := f.sides[1-side]
 	return s.target.MovesMatrices && bits == 16 && s.tile(c, o.k) >= 2*f.MMA.K*c.warps[2] &&
 		(other.inRegisters || s.routeOf(c, other, f.MMA, 1-side).isStored())
+}
+
+// runTransposed returns how many neighbours along the free axis a thread transposes in its registers, or 0 if
+// it transposes none. It is also 0 if another product has that axis, since both should deal it out alike.
+func (s *search) runTransposed(c *candidate, f *fit, side int) int {
+	o, load := f.sides[side], f.sides[side].value
+	if !s.target.KeepsOrder || f.MMA.K == 1 || f.transposed[side] || load.Code != ir.Load || s.Contiguous(load) != o.free ||
+		s.routeOf(c, o, f.MMA, side) != staged {
+		return 0
+	}
+	sharesAxis := func(p *product) bool {
+		return !slices.Contains(p.sides[:], o) && (p.sides[0].free == o.free || p.sides[1].free == o.free)
+	}
+	if slices.ContainsFunc(s.products, sharesAxis) {
+		return 0
+	}
+	return plan.PatchWidth(s.widthOf(c, load), s.tile(c, o.free)*s.tile(c, o.k)/c.threads)
 }
 
 // copiesTransposed reports whether async copies can fill such a buffer. A copy has one mask, so the free axis must end

@@ -110,3 +110,12 @@ func BatchOfPieces(pieces, slots, bytes int) int {
 	}
 	return max(1, min(PieceBytes/bytes, slots/2))
 }
+
+// PatchWidth is how many neighbours a thread loads together when it transposes some elements in its registers, given
+// the widest load. A squarer patch needs fewer, wider writes.
+func PatchWidth(widest, elements int) int {
+	for widest > 4 && widest*4 > elements {
+		widest /= 2
+	}
+	return widest
+}

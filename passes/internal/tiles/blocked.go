@@ -6,6 +6,7 @@ import (
 	"tilec/internal/formula"
 	"tilec/ir"
 	"tilec/passes/internal/edit"
+	"tilec/passes/internal/plan"
 )
 
 // A blocked layout is built from the fastest axis outwards. Each thread first takes one vector of
@@ -33,10 +34,7 @@ func blocked(order ir.Axes, width, least int, across *ir.Axis, threads int) ir.L
 	each := elements / edit.GCD(elements, threads)
 	runs := map[*ir.Axis]int{order[0]: edit.GCD(order[0].Tile, max(edit.GCD(width, each), least))}
 	if across != nil {
-		// A squarer patch needs fewer, wider writes.
-		for runs[order[0]] > 4 && runs[order[0]]*4 > each {
-			runs[order[0]] /= 2
-		}
+		runs[order[0]] = plan.PatchWidth(runs[order[0]], each)
 		runs[across] = edit.GCD(edit.GCD(across.Tile, width), max(1, each/runs[order[0]]))
 	}
 	layout, covered, place := make(ir.Layout, len(order)), make([]int, len(order)), 1
