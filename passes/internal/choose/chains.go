@@ -15,13 +15,16 @@ func (s *search) isChain() bool {
 }
 
 // instructionsFor lists a product's instructions, the better first. A chain takes the largest if all its products can:
-// half as many leave the vector units more time, and fewer lanes share a row. Elsewhere the smaller draw less power.
+// half as many leave the vector units more time, and fewer lanes share a row. So does a large tile whose instructions
+// apply its scales, for half as many reads of them. Elsewhere the smaller draw less power.
 func (s *search) instructionsFor(c *candidate, p *product) []*ir.MMA {
+	const leastScaledSums = 128 * 256
 	list := p.instructions[0]
 	if c.swapped {
 		list = p.instructions[1]
 	}
-	if !s.target.KeepsOrder || !s.isChain() {
+	readsManyScales := p.scalesItself(list[0]) && c.tiles[0]*c.tiles[1] >= leastScaledSums
+	if !s.target.KeepsOrder || !s.isChain() && !readsManyScales {
 		return list
 	}
 	largest := slices.MaxFunc(list, func(a, b *ir.MMA) int { return cmp.Compare(a.M, b.M) })

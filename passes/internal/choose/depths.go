@@ -103,7 +103,7 @@ func (s *search) arePlain(c *candidate) bool {
 // load share the copies' counter, so an iteration would wait for its own.
 func (s *search) copiesBadly(f *fit) bool {
 	skips := func(spread ir.Spread) bool { return spread.Low == 1 && spread.Near%2 == 0 }
-	return s.target.Fetches == target.ByWave && (skips(f.M) || skips(f.N) || f.Promote)
+	return s.target.Fetches == target.ByWave && (skips(f.M) || skips(f.N) || f.Promote || f.Microscaled)
 }
 
 // copiesAsynchronously reports whether a staged operand bypasses the registers.

@@ -11,13 +11,13 @@ import (
 
 // scaleWindows is how many of a product's loads are expected to pass through a window in shared memory (tiles/scales.go).
 func (s *search) scaleWindows(c *candidate, i int) (count int) {
-	const bytesPerRow, leastRowsPerWave = 66, 16
+	const bytesPerRow, wordsInLargestPart = 66, 4
 	f, spare := &c.fits[i], s.target.SharedBytes-s.stagedBytes(c)
 	for _, load := range s.products[i].scaleLoads {
 		for _, free := range []*ir.Axis{f.Rows, f.Cols} {
 			rows := s.tile(c, free)
 			if !s.target.KeepsOrder || len(load.Axes) != 2 || !load.Axes.Has(f.k) || s.Period(load, free) != 1 ||
-				rows < leastRowsPerWave*c.threads/s.target.WaveSize {
+				rows*wordsInLargestPart%c.threads != 0 {
 				continue
 			}
 			if spare -= rows * bytesPerRow; spare >= 0 {

@@ -56,6 +56,7 @@ type node struct {
 	port         int // for how many of those a matrix instruction keeps vector instructions from issuing
 	bytes        int // that a wave's load takes of what can be in flight
 	instructions int // vector instructions, its own or for its operands
+	scalars      int // scalar instructions for its operands
 	registers    int // of its result
 	position     int // how many matrix instructions were listed before it
 
@@ -87,6 +88,7 @@ type graph struct {
 	sources       map[*simt.Value][]*node  // of floating values that are no nodes
 	twins         map[[2]*simt.Value]*node // the inputs; a carried one by its first and next value
 	unpaid        int                      // instructions of those, which the next node takes on
+	unpaidScalars int
 }
 
 func (o *orderer) newGraph(ops []*simt.Value, at place) *graph {
@@ -121,7 +123,7 @@ func (g *graph) newIndex() int {
 
 func (g *graph) add(op *simt.Value, operands []*node) *node {
 	n := &node{op: op, index: g.newIndex(), kind: vector, instructions: g.unpaid, registers: registersOf(op), position: len(g.matrices),
-		operands: operands}
+		operands: operands, scalars: g.unpaidScalars}
 	switch {
 	case op.Code == simt.Shuffle && op.Imm <= int64(g.LaneReach):
 		n.instructions += exchangeCost
@@ -148,7 +150,7 @@ func (g *graph) add(op *simt.Value, operands []*node) *node {
 		}
 		g.matrices, n.port = append(g.matrices, n), issueSlots(op)
 	}
-	g.nodes, g.of[op], g.unpaid = append(g.nodes, n), n, 0
+	g.nodes, g.of[op], g.unpaid, g.unpaidScalars = append(g.nodes, n), n, 0, 0
 	return n
 }
 
@@ -195,6 +197,9 @@ func (g *graph) resolve(v *simt.Value, fused bool) []*node {
 	}
 	if v.Code != ir.Convert { // conversions in a word come with the arithmetic between them
 		g.unpaid += g.instructions(v)
+	}
+	if !v.Divergent && !isRenaming(v) {
+		g.unpaidScalars++
 	}
 	g.sources[v] = sources
 	return sources

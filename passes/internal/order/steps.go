@@ -1,5 +1,7 @@
 package order
 
+import "slices"
+
 // An estimate plays instructions, not nodes. Expanding an order into them adds what LLVM will: each wait
 // for memory takes a slot of its own, and a node's arithmetic is so many instructions that others can pass.
 //
@@ -38,6 +40,8 @@ func (g *graph) expand(order []*node) []step {
 	type origin struct{ counter, place int }
 	origins, awaited := make([]origin, g.count), [2]int{}
 	steps, ends := make([]step, 0, 2*len(order)), make([]int32, len(order))
+	// Where there are async copies, copySetup stands for the scalar arithmetic, most of which is theirs.
+	copies := slices.ContainsFunc(order, func(n *node) bool { return n.kind == asyncCopy })
 	for i := range 2 * len(order) {
 		n, place := order[i%len(order)], i+1
 		arrivals, sum := [2]int32{none, none}, 0
@@ -62,6 +66,9 @@ func (g *graph) expand(order []*node) []step {
 		}
 		if arrivals != [2]int32{none, none} {
 			steps = append(steps, step{input, n, arrivals})
+		}
+		if !copies {
+			steps = append(steps, slices.Repeat([]step{{input, n, [2]int32{none, none}}}, n.scalars)...)
 		}
 		first := len(steps)
 		steps = n.appendSteps(steps)
