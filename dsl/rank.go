@@ -13,10 +13,11 @@ import (
 const noIndex = int64(math.MaxInt32)
 
 // pairs returns the combiner that keeps the more extreme of two pairs, and the pairs of x along an axis.
-func (t *translator) pairs(at syntax.Tokens, extreme ir.Code, a *axis, x *ir.Op) (*ir.Combiner, []*ir.Op) {
+// Under the names argmax and argmin only the index is used, so a pass need not keep the sign of a zero.
+func (t *translator) pairs(at syntax.Tokens, name string, extreme ir.Code, a *axis, x *ir.Op) (*ir.Combiner, []*ir.Op) {
 	worst := t.emit(at, &ir.Op{Code: ir.Const, Type: x.Type, Bits: ir.Builtin(extreme, x.Type).Identities[0].Bits})
 	index, none := t.read(operand{a, at}).value.(*ir.Op), t.constant(at, noIndex, elem.I32)
-	key := combinerKey{"arg" + string(extreme), x.Type}
+	key := combinerKey{name, x.Type}
 	if t.combiners[key] == nil {
 		t.combiners[key] = t.newCombiner(at, key.name, []*ir.Op{worst, none}, func(left, right []operand) []*ir.Op {
 			compare := func(symbol string, member int) operand {
@@ -47,7 +48,7 @@ func (t *translator) argExtreme(n *syntax.Node, name string) value {
 	if a == nil || x == nil {
 		return nil
 	}
-	c, pair := t.pairs(n.Tokens, map[string]ir.Code{"argmax": ir.Max, "argmin": ir.Min}[name], a, x)
+	c, pair := t.pairs(n.Tokens, name, map[string]ir.Code{"argmax": ir.Max, "argmin": ir.Min}[name], a, x)
 	return t.indexOrNone(t.reduceWith(n.Tokens, c, a, pair)[1]).value
 }
 
@@ -70,7 +71,7 @@ func (t *translator) top(n *syntax.Node) value {
 		t.failf(n.Args[0].Tokens, "this varies along %s, which is to hold the results", ranks.Name).Helpf("declare another axis for them")
 		return nil
 	}
-	c, pair := t.pairs(at, ir.Max, searched, x)
+	c, pair := t.pairs(at, "top", ir.Max, searched, x)
 	place := t.read(operand{ranks, at}).value.(*ir.Op)
 	if start, isConstant := ranks.start.Int(); !isConstant || start != 0 {
 		place = t.apply(at, ir.Sub, elem.I32, place, ranks.start)

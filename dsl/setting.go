@@ -48,7 +48,7 @@ func (k *Kernel) subjects() map[subject][]string {
 			case s.For != nil:
 				add(s.For.Range.Name.Text, anyAxis)
 			case s.Axis != nil && s.Axis.Max == nil:
-				add(s.Axis.Range.Name.Text, anyAxis, plainAxes)
+				add(s.Axis.Range.Name.Text, anyAxis, plainAxes, gridAxes)
 			case s.Axis != nil:
 				add(s.Axis.Range.Name.Text, anyAxis)
 			}
@@ -161,7 +161,7 @@ func (r *settingReader) example(k *key) string {
 
 var subjectWords = map[subject]struct{ one, all string }{
 	anyAxis:         {"an axis of the kernel", "its axes are"},
-	gridAxes:        {"a grid axis", "the grid's axes are"},
+	gridAxes:        {"a grid axis, or an axis without max", "those are"},
 	plainAxes:       {"the axis of a plain for, or an axis without max", "those are"},
 	instructionAxes: {"an axis of a matrix instruction", "its own axes are"},
 	inputTensors:    {"an input tensor", "the inputs are"},

@@ -14,6 +14,11 @@ const (
 	// Slice is part number Bits of its operand, along the axis for which the shorter Axis stands.
 	Slice Code = "slice"
 
+	// PeerSend hands a scalar to every workgroup of the cluster, and PeerReceive gives
+	// the one that its operand has in workgroup number Bits. Neither stands in a loop.
+	PeerSend    Code = "peer.send"
+	PeerReceive Code = "peer.receive"
+
 	Launch     Code = "launch" // Formula, which the host evaluates; a multiple of Bits if that is set
 	Workgroup  Code = "workgroup"
 	Workgroups Code = "workgroups"

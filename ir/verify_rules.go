@@ -87,6 +87,8 @@ var rules = map[Code]rule{
 	Combine:          {tiled, 1, aType | aProduct, 0, arithmetic(1, numbers).check},
 	Slice:            {tiled, 1, aType | anAxis, someBits, (*verifier).slice},
 	Launch:           {planned | tiled, 0, aType | aFormula, someBits, func(v *verifier, op *Op) { v.yields(op, op.Type, nil) }},
+	PeerSend:         {planned | tiled, 1, aType, 0, arithmetic(1, numbers).check},
+	PeerReceive:      {planned | tiled, 1, aType, someBits, (*verifier).peerReceive},
 	Workgroup:        {tiled, 0, aType, 0, (*verifier).counter},
 	Workgroups:       {tiled, 0, aType, 0, (*verifier).counter},
 	Group:            {tiled, 1, 0, 0, (*verifier).control},
@@ -241,6 +243,11 @@ func (v *verifier) atomic(op *Op) {
 	} else {
 		v.yields(op, op.Arg.Type, axesOf(op.Args).Union(op.Axes))
 	}
+}
+
+func (v *verifier) peerReceive(op *Op) {
+	v.holds(op.Args[0].Code == PeerSend && op.Args[0].Axes.Covers(op.Axes), "its operand is no %s with its axes", PeerSend)
+	v.yields(op, op.Args[0].Type, op.Axes)
 }
 
 func (v *verifier) assign(op *Op) {

@@ -19,7 +19,11 @@ var rowShapes = [][2]int{{3, 1}, {70, 24}, {2, 5120}, {2, 40001}}
 
 func onRows(t *testing.T, test func(r rig, rows, columns int)) {
 	onEach(t, func(r rig) {
-		for _, shape := range rowShapes {
+		shapes := rowShapes
+		if !r.device.Info().Emulated {
+			shapes = slices.Concat(shapes, [][2]int{{270, 16392}, {3, 151936}, {1, 1000000}})
+		}
+		for _, shape := range shapes {
 			r.each(fmt.Sprint(shape), func(r rig) { test(r, shape[0], shape[1]) })
 		}
 	})
@@ -184,13 +188,43 @@ func TestSwigluQuant(t *testing.T) {
 
 func TestRowsAreHeldWalkedOrSpread(t *testing.T) {
 	r := compiler(t)
-	passes := func(rows, columns int) (loops, launches int) {
-		text := string(ok(r.load("softmax", "").Emit(t.Context(), "tir", tilec.BuildOptions{Sizes: map[string]int{"M": rows, "N": columns}}))(r))
-		return len(hotLoops(text)), strings.Count(text, "kernel softmax")
+	for _, c := range []struct {
+		kernel, target                 string
+		rows, columns, loops, launches int
+	}{
+		{"softmax", "gfx942", 4096, 5120, 0, 1}, {"softmax", "gfx942", 4096, 151936, 2, 1}, {"softmax", "gfx942", 1, 151936, 2, 2},
+		{"cumsum", "gfx942", 4096, 151936, 1, 1}, {"cumsum", "gfx942", 1, 151936, 0, 2},
+		{"softmax", "sm_90a", 4096, 151936, 0, 1}, {"cumsum", "sm_90a", 1, 151936, 0, 1}, {"softmax", "sm_90a", 4096, 1000000, 2, 1},
+	} {
+		options := tilec.BuildOptions{Target: c.target, Sizes: map[string]int{"M": c.rows, "N": c.columns}}
+		text := string(ok(r.load(c.kernel, "").Emit(t.Context(), "tir", options))(r))
+		require.Equal(t, c.launches, strings.Count(text, "kernel "+c.kernel), c)
+		assert.Len(t, hotLoops(text), c.loops, c)
 	}
-	for _, c := range []struct{ rows, columns, loops, launches int }{{4096, 5120, 0, 1}, {4096, 151936, 2, 1}, {1, 151936, 2, 2}} {
-		loops, launches := passes(c.rows, c.columns)
-		require.Equal(t, c.launches, launches, c)
-		assert.Equal(t, c.loops, loops, c)
+}
+
+func TestAClusterThatCannotHoldARow(t *testing.T) {
+	r := compiler(t)
+	for _, set := range []string{"cluster.n=3", "cluster.n=2", "cluster.n=8 block.m=2"} {
+		_, err := r.load("softmax", set).Emit(t.Context(), "tir", tilec.BuildOptions{Target: "sm_90a", Sizes: map[string]int{"M": 9, "N": 99999}})
+		assert.ErrorContains(t, err, "cannot hold n", set)
 	}
+}
+
+// The parts' totals must be joined in their order.
+func TestAScanThatDoesNotCommuteOverAFewLongRows(t *testing.T) {
+	const source = `fn then(a1, b1, a2, b2) = (a1 * a2, b1 * a2 + b2)
+	kernel walk(a: i32[M, N], x: i32[M, N]) -> (h: i32[M, N]) { grid m in M {
+		axis n in N
+		let _, state = scan[n](then, (a[m, n], x[m, n]), (1, 0))
+		h[m, n] = state
+	} }`
+	onEach(t, func(r rig) {
+		a, x := r.tensor(tilec.I32, func() float32 { return pick[float32](r, 1, -1) }, 2, 17000), r.tensor(tilec.I32, r.small, 2, 17000)
+		as := r.matrix(a)
+		r.equals(r.run(r.parse(source, ""), tilec.Args{"a": a, "x": x})["h"], r.eachRow(x, func(m int, row []float64) []float64 {
+			state := 0.0
+			return mapRow(row, func(n int, x float64) float64 { state = as(m, n)*state + x; return state })
+		}))
+	})
 }

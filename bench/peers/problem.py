@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ DTYPES = {
     "e4m3": torch.float8_e4m3fn,
     "i8": torch.int8,
 }
+Tensors = Tensor | Sequence[Tensor]
 
 
 class Tile(NamedTuple):
@@ -52,7 +53,7 @@ class Peer:
     """
 
     name: str
-    run: Callable[..., Tensor]
+    run: Callable[..., Any]
     args: tuple[Tensor, ...]
     tiles: Sequence[Tile | Heuristic] = ()
     kind: Literal["exact", "approx", "bound"] = "exact"

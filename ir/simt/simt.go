@@ -102,6 +102,15 @@ const (
 	LaunchDependents     ir.Code = "launch.admit" // the next launch may begin its preamble
 )
 
+// Operations by which the workgroups of a cluster hand each other a value.
+const (
+	ClusterArrive ir.Code = "cluster.arrive" // the first half of a ClusterBarrier
+	ClusterWait   ir.Code = "cluster.wait"   // the second
+	// PeerStore writes Args[1] to offset Args[0] in the cluster's workgroup Args[3], if Args[4] holds,
+	// and completes on that workgroup's mbarrier Args[2].
+	PeerStore ir.Code = "peer.store"
+)
+
 // Updates lists what a GlobalUpdate can do.
 var Updates = []ir.Code{ir.Add, ir.Max, ir.Min}
 

@@ -22,6 +22,7 @@ const (
 	functionLocalBytes       = 3
 	functionRegisters        = 4
 	functionMaxDynamicShared = 8
+	functionLargeClusters    = 14
 
 	launchProgrammaticSerialization = 6
 )
@@ -58,6 +59,11 @@ func (a *api) Load(f *driver.Frame, image []byte) (uintptr, error) {
 func (a *api) Prepare(f *driver.Frame, function uintptr, entry runtime.Entry) error {
 	if entry.SharedBytes == 0 {
 		return nil
+	}
+	if entry.Overlaps { // only Hopper's do. Its clusters may then have 16 workgroups, not just 8
+		if err := f.Call(a.setFunctionAttribute, function, functionLargeClusters, 1); err != nil {
+			return err
+		}
 	}
 	if err := f.Call(a.setFunctionAttribute, function, functionMaxDynamicShared, uintptr(entry.SharedBytes)); err != nil {
 		return fmt.Errorf("%d bytes of shared memory are refused: %w", entry.SharedBytes, err)

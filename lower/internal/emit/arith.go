@@ -50,6 +50,8 @@ func (e *Emitter) scalar(v *simt.Value) Value {
 	switch {
 	case v.Code == ir.Select:
 		return e.NewSelect(args[0], args[1], args[2])
+	case v.Code == ir.Rsqrt && isAtLeastOne(x): // and so not subnormal
+		return e.backend.Approximate(v.Code, args[0])
 	case x.Type.Elem == elem.F32:
 		return e.Real(v.Code, args)
 	case v.Code == ir.Div || v.Code == ir.Rem || v.Code == ir.CeilDiv:

@@ -7,6 +7,7 @@ import (
 	"github.com/llir/llvm/ir/enum"
 
 	"tilec/ir"
+	"tilec/ir/simt"
 )
 
 // exp returns e to the power factor·x.
@@ -18,6 +19,13 @@ func (e *Emitter) exp(x Value, factor float64) Value {
 func (e *Emitter) normalized(x Value) (scaled, subnormal Value) {
 	subnormal = e.NewFCmp(enum.FPredOLT, e.Generic("fabs", x), F32(0x1p-126))
 	return e.NewFMul(x, e.NewSelect(subnormal, F32(0x1p24), F32(1))), subnormal
+}
+
+// isAtLeastOne recognises 1 + eˣ.
+func isAtLeastOne(v *simt.Value) bool {
+	isOne := func(x *simt.Value) bool { return x.Is(int64(math.Float32bits(1))) }
+	isPower := func(x *simt.Value) bool { return x.Code == ir.Exp || x.Code == ir.Exp2 }
+	return v.Code == ir.Add && slices.ContainsFunc(v.Args, isOne) && slices.ContainsFunc(v.Args, isPower)
 }
 
 // polynomial takes its coefficients from the constant term up.

@@ -2,6 +2,7 @@ package nvptx
 
 import (
 	"tilec/ir/simt"
+	"tilec/lower/internal/emit"
 )
 
 func (b *backend) mbarrier(op *simt.Value) {
@@ -25,4 +26,13 @@ func (b *backend) mbarrier(op *simt.Value) {
 		p = b.ptx()
 		p.do("%smbarrier.arrive.shared::cluster.b64 _, [%s+%d];", p.when(op.Args[1]), p.in(remote), constant)
 	}
+}
+
+func (b *backend) peerStore(op *simt.Value) {
+	inPeer := func(offset *simt.Value) emit.Value {
+		return b.apply("mapa.shared::cluster.u32", b.shared.Type(), b.sharedAddress(offset), b.Get(op.Args[3]))
+	}
+	place, mbarrier, p := inPeer(op.Args[0]), inPeer(op.Args[2]), b.ptx()
+	p.do("%sst.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b%d [%s], %s, [%s];", p.when(op.Args[4]), op.Args[1].Type.Bits(),
+		p.in(place), p.in(b.Get(op.Args[1])), p.in(mbarrier))
 }

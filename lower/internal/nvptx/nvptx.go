@@ -56,6 +56,8 @@ var plain = map[ir.Code]string{
 	simt.WaveBarrier:    "bar.warp.sync 0xffffffff;",
 	simt.ClusterBarrier: "barrier.cluster.arrive.relaxed; barrier.cluster.wait;",
 	simt.ClusterMeet:    "barrier.cluster.arrive.release; barrier.cluster.wait.acquire;",
+	simt.ClusterArrive:  "barrier.cluster.arrive.relaxed;",
+	simt.ClusterWait:    "barrier.cluster.wait;",
 	simt.MbarrierFence:  "fence.mbarrier_init.release.cluster;",
 	simt.CommitGroup:    "cp.async.commit_group;",
 	simt.TMAStoreCommit: "cp.async.bulk.commit_group;",
@@ -86,6 +88,8 @@ func (b *backend) Effect(op *simt.Value) {
 		b.sharedAccess(op)
 	case simt.Shuffle:
 		b.Define(op, b.Wordwise(b.Get(op.Args[0]), func(word emit.Value) emit.Value { return b.shuffle("bfly", word, op.Imm) }))
+	case simt.PeerStore:
+		b.peerStore(op)
 	case simt.Matrix:
 		b.matrix(op)
 	case simt.MatrixReady:

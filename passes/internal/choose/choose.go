@@ -20,6 +20,7 @@ import (
 	"slices"
 
 	"tilec/internal/diag"
+	"tilec/internal/formula"
 	"tilec/ir"
 	"tilec/ir/target"
 	"tilec/passes/internal/contract"
@@ -42,6 +43,7 @@ type planner struct {
 	form        form
 	hasProducts bool
 	hasGroups   bool
+	rowCluster  cluster // that holds a row, if its axis is set
 	// exploring widens the search to tiles that suit only these very sizes, and keeps its ranking.
 	exploring    bool
 	alternatives []ir.Schedule
@@ -108,10 +110,19 @@ func leavesProductsOpen(s ir.Schedule) bool {
 }
 
 func (p *planner) plan(source *ir.Kernel) error {
-	k := edit.Kernel(source)
-	if err := p.settleRows(k); err != nil {
-		return err
+	kernels, err := p.settleRows(edit.Kernel(source))
+	var workspace *formula.Expr
+	for i := 0; i < len(kernels) && err == nil; i++ {
+		p.result.Workspace = nil // each has all the temporaries, and places them alike
+		err = p.planKernel(kernels[i])
+		workspace = plan.LargerWorkspace(workspace, p.result.Workspace)
 	}
+	p.result.Workspace = workspace
+	return err
+}
+
+func (p *planner) planKernel(k *ir.Kernel) error {
+	firstStep := len(p.result.Steps)
 	normalize.Kernel(k)
 	if err := p.checkRequest(k); err != nil {
 		return err
@@ -145,7 +156,8 @@ func (p *planner) plan(source *ir.Kernel) error {
 		}
 		k = p.split(step, unplanned, twins)
 	}
-	for _, step := range p.result.Steps {
+	for _, step := range p.result.Steps[firstStep:] {
+		p.launchRowCluster(step)
 		p.limitOffsets(step)
 	}
 	return nil

@@ -24,10 +24,10 @@ const (
 	longestHeldFactor = 256
 )
 
-// settleRows leaves a kernel with no top, and no axis without a limit.
-func (p *planner) settleRows(k *ir.Kernel) error {
+// settleRows returns the kernels to run in turn, which have no top, and no axis without a limit.
+func (p *planner) settleRows(k *ir.Kernel) ([]*ir.Kernel, error) {
 	if len(rows.Open(k)) == 0 && len(edit.Find(k.Body, ir.Top)) == 0 {
-		return nil
+		return []*ir.Kernel{k}, nil
 	}
 	p.readLaunches(k)
 	rows.ExpandTops(k, p.prefersSorting)
@@ -35,12 +35,15 @@ func (p *planner) settleRows(k *ir.Kernel) error {
 	for _, axis := range slices.Backward(rows.Open(k)) {
 		p.holdIfShort(k, axis)
 	}
+	if kernels, err := p.cutRow(k); kernels != nil || err != nil {
+		return kernels, err
+	}
 	for open := rows.Open(k); len(open) > 0; open = rows.Open(k) {
 		if err := rows.Walk(k, open[len(open)-1]); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return []*ir.Kernel{k}, nil
 }
 
 // prefersSorting compares a sorting network's steps with those of picking one element after another.
@@ -51,19 +54,24 @@ func (p *planner) prefersSorting(elements, picks *formula.Expr) bool {
 
 func (p *planner) holdIfShort(k *ir.Kernel, axis *ir.Axis) {
 	extent, wanted := edit.NewOutline(k).Extent(axis), p.request.Schedule
-	if extent == nil || wanted.Block[axis.Name] != 0 || wanted.Split[axis.Name] != 0 {
+	if extent == nil || wanted.Block[axis.Name] != 0 || wanted.Split[axis.Name] != 0 || wanted.Cluster[axis.Name] > 1 {
 		return
 	}
 	longest := p.longestHeld(k, axis)
 	if !p.knows(binary(formula.Le, extent, longest)) {
 		return
 	}
+	axis.Fixed = p.heldLength(axis, extent, 1)
+}
+
+// heldLength returns the tile of each of so many parts that together hold a known extent.
+func (p *planner) heldLength(axis *ir.Axis, extent *formula.Expr, parts int) int {
 	tile := 1
-	for !p.knows(binary(formula.Le, extent, tile)) {
+	for !p.knows(binary(formula.Le, extent, parts*tile)) {
 		tile = nextHeld(tile)
 	}
-	axis.Fixed = tile
-	p.guard(binary(formula.Le, extent, tile), axis.Span, "%s has at most %d indices", axis.Name, tile)
+	p.guard(binary(formula.Le, extent, parts*tile), axis.Span, "%s has at most %d indices", axis.Name, parts*tile)
+	return tile
 }
 
 // nextHeld steps through the tiles of a held axis. They waste little, and give 128 threads whole vectors.

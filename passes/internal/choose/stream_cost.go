@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tilec/passes/internal/edit"
+	"tilec/passes/internal/plan"
 )
 
 // The estimate for kernels without matrix products.
@@ -40,6 +41,7 @@ const (
 	loopInstructions   = 10
 	accessInstructions = 4 // with its address and its mask
 	addressRegisters   = 16
+	usualVector        = 8 // elements
 	// repeatedShare is what a prefetch past the last tile costs. It loads that tile again, in part from the nearest cache.
 	repeatedShare = 0.25
 	// exposedShare is the part of the three shorter times that does not hide behind the longest.
@@ -196,6 +198,10 @@ func (e *estimator) distribute() {
 		neighbours, place := edit.GCD(order.width, elements/edit.GCD(elements, e.threads)), 1
 		for _, axis := range order.axes {
 			threads := edit.GCD(e.threads/place, e.tiles[axis]/edit.GCD(e.tiles[axis], neighbours))
+			isReduced := slices.ContainsFunc(e.reductions, func(r streamReduction) bool { return r.axis == axis })
+			if axis == order.axes[0] && isReduced && e.axes[axis].Fixed != 0 {
+				threads = edit.GCD(threads, plan.ThreadsAlongRow(e.threads, elements/e.tiles[axis], neighbours))
+			}
 			*e.along(i, axis) = threadSpread{place, threads}
 			neighbours, place = 1, place*threads
 		}
@@ -208,7 +214,12 @@ func (e *estimator) addArithmetic() {
 		elements := e.elements(shape.axes)
 		e.held[i], e.largest = elements, max(e.largest, elements)
 		for _, axis := range shape.axes {
-			e.held[i] = max(1, e.held[i]/e.along(shape.anchor, axis).threads)
+			threads := e.along(shape.anchor, axis).threads
+			e.held[i] = max(1, e.held[i]/threads)
+			// The vectors that lie wholly past a fixed length fold away.
+			if fixed, each := e.axes[axis].Fixed, e.tiles[axis]/threads; fixed != 0 && each > usualVector {
+				e.held[i] = max(1, e.held[i]/each*usualVector*edit.CeilDiv(fixed, usualVector*threads))
+			}
 		}
 		if shape.isOpen {
 			e.openTile = max(e.openTile, elements)

@@ -42,6 +42,13 @@ type Plan struct {
 	Menu                 menu.Menu
 }
 
+// ThreadsAlongRow is the most threads that share a row which is held and reduced, in a tile of so many rows and with vectors of a width.
+// Other rows take the rest, which saves shuffles. Enough remain for their accesses to cover a cache line.
+func ThreadsAlongRow(threads, rows, width int) int {
+	const leastLanes, leastElements = 8, 32
+	return max(leastLanes, leastElements/(width&-width), threads/min(threads&-threads, rows&-rows))
+}
+
 // LargerWorkspace returns the size that serves two launches in a row. Either size may be nil, for none.
 func LargerWorkspace(x, y *formula.Expr) *formula.Expr {
 	if x == nil || y == nil || x.Equal(y) {

@@ -6,6 +6,7 @@
 // may run any number of times and every branch on data may go either way (graph.go). Each rule
 // is a small automaton, and is run along all paths of that graph:
 //
+//	mailboxes.go  a value for another workgroup goes to a place that exists, and is awaited there
 //	mbarriers.go  an mbarrier exists before its first use and until after its last
 //	slots.go      memory that a copy fills changes hands through a pair of mbarriers
 //	proxies.go    threads' stores and asynchronous reads are parted by a fence or a wait, and a barrier
@@ -50,6 +51,10 @@ func Verify(k Kernel) error {
 		return nil
 	}
 	v := &verifier{Kernel: k, fills: map[*simt.Value]bool{}, numbers: newEvaluator(k.Func.Threads)}
+	if usesMailboxes(k.Func) {
+		v.checkMailboxes()
+		return v.fault
+	}
 	roles := v.unfoldRoles()
 	// This comes second, to bound its addresses by the slot numbers that the roles reached.
 	whole := v.unfold(firstThreads(k.Func.Threads), &variables{})

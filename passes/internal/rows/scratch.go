@@ -22,9 +22,11 @@ type scratch struct {
 	rows ir.Axes
 }
 
+func temporaryName(k *ir.Kernel) string { return fmt.Sprint("row.", len(k.Temporaries)) }
+
 func newScratch(k *ir.Kernel, at diag.Span, typ elem.Type, axes ir.Axes, last *ir.Axis) (*scratch, error) {
 	s := &scratch{Outline: edit.NewOutline(k), typ: typ, rows: axes.Without(last)}
-	s.arg = &ir.Arg{Name: fmt.Sprint("row.", len(k.Temporaries)), Span: at, Type: typ, Access: ir.InOut}
+	s.arg = &ir.Arg{Name: temporaryName(k), Span: at, Type: typ, Access: ir.InOut}
 	if typ.Bits() < 8 { // neighbours may belong to other threads
 		s.arg.Type = typ.Arithmetic()
 	}

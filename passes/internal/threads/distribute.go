@@ -27,6 +27,7 @@ type distributor struct {
 	batches   []batch         // that may still be running, the oldest first
 	exact     map[*ir.Op]bool // scalars that the host can work out, and that cannot wrap
 	uses      map[*ir.Op]int
+	mailboxes map[*ir.Op]*mailbox // by PeerSend
 	producing bool
 	// isFirstProducer holds in the wave that starts TMA copies.
 	isFirstProducer *simt.Value
@@ -54,6 +55,8 @@ func Distribute(u *tiles.Unit, arguments *Arguments) (*simt.Func, error) {
 	if ops := u.Code.Body.Ops; len(ops) > 0 && ops[0].Code == ir.Producer {
 		f.Threads = d.specialized(ops[0].Body, ops[1].Body, ops[2:])
 	} else {
+		u.SharedBytes = d.openMailboxes()
+		f.SharedBytes = u.SharedBytes
 		if d.Target.DependentLaunch {
 			d.Do(simt.LaunchDependents, 0)
 			d.Do(simt.WaitForPrerequisites, 0)
@@ -187,6 +190,10 @@ func (d *distributor) value(op *ir.Op) *tile {
 		return d.accumulate(op)
 	case ir.WriteAdd:
 		return d.atomic(op)
+	case ir.PeerSend:
+		return d.peerSend(op)
+	case ir.PeerReceive:
+		return d.peerReceive(op)
 	case ir.Scan:
 		return d.scan(op)
 	case ir.Result:

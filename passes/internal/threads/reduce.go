@@ -22,6 +22,10 @@ func (d *distributor) join(c *ir.Combiner, left, right tuple) tuple {
 
 // joinAll joins tuples as a tree, in their order if that matters.
 func (d *distributor) joinAll(c *ir.Combiner, tuples []tuple) tuple {
+	tuples = d.joinMaskedRuns(c, tuples)
+	if extreme := d.joinRanked(c, tuples); extreme != nil {
+		return extreme
+	}
 	if half := len(tuples) / 2; half > 0 && !c.Commutative {
 		return d.join(c, d.joinAll(c, tuples[:half]), d.joinAll(c, tuples[half:]))
 	}

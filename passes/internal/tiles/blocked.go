@@ -24,6 +24,11 @@ const vectorBits = 128
 // neighbours along the first axis, and neighbouring threads follow the order of the axes.
 // If across is set, each also holds neighbours along it, to transpose them in registers.
 func blocked(order ir.Axes, width, least int, across *ir.Axis, threads int) ir.Layout {
+	return blockedWithin(order, width, least, across, threads, threads)
+}
+
+// blockedWithin is blocked with a limit on the threads along the first axis.
+func blockedWithin(order ir.Axes, width, least int, across *ir.Axis, threads, alongFirst int) ir.Layout {
 	if len(order) == 0 {
 		return ir.Layout{}
 	}
@@ -49,6 +54,9 @@ func blocked(order ir.Axes, width, least int, across *ir.Axis, threads int) ir.L
 		}
 		for i, axis := range order {
 			size := edit.GCD(available, axis.Tile/covered[i])
+			if i == 0 {
+				size = edit.GCD(size, alongFirst)
+			}
 			layout[i].Digits = append(layout[i].Digits, ir.Digit{Thread: true, Place: place, Size: size, Weight: covered[i]})
 			place, available, covered[i] = place*size, available/size, covered[i]*size
 		}

@@ -32,6 +32,7 @@ type layouter struct {
 	versions map[*ir.Op][]*ir.Op      // each original's copies, one for each layout
 	placed   map[*ir.Op]*edit.Builder // what stands in each original's place
 
+	heldRows    ir.Axes
 	scanned     ir.Axes
 	totals      map[*ir.Op]*ir.Op // for a Scan, the reduction of the same elements, if there is one
 	accumulates []*ir.Op
@@ -55,6 +56,7 @@ func Layouts(u *Unit) error {
 	}
 	l.anchorSharedOperands()
 	l.findScans(u.Code.Body)
+	l.heldRows = heldRows(u.Code.Body)
 	var sets []ir.Axes
 	u.Code.Body.Walk(func(op *ir.Op) {
 		switch {
@@ -66,7 +68,9 @@ func Layouts(u *Unit) error {
 			sets = append(sets, op.Axes)
 		}
 	})
-	slices.SortStableFunc(sets, func(a, b ir.Axes) int { return cmp.Compare(len(b), len(a)) })
+	slices.SortStableFunc(sets, func(a, b ir.Axes) int {
+		return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(l.longestRow(b), l.longestRow(a)))
+	})
 	for _, axes := range sets {
 		l.anchorFor(axes)
 	}
@@ -132,7 +136,7 @@ func (l *layouter) anchorFor(axes ir.Axes) anchor {
 		order = slices.Clone(axes)
 		slices.Reverse(order)
 	}
-	layout := blocked(order, width, least, nil, l.Step.Threads)
+	layout := l.blockedByRows(order, width, least)
 	for _, axis := range l.scanned {
 		layout = l.inOrder(layout, axis)
 	}

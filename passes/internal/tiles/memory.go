@@ -70,8 +70,14 @@ func lifetimes(body *ir.Block) []*lifetime {
 		}
 	}
 	visit(body)
+	// A reduction's few bytes are not worth the barrier that reusing them takes.
+	const fewBytes, fewBuffers = 256, 16
+	keepsApart := len(all) <= fewBuffers && !slices.ContainsFunc(all, func(l *lifetime) bool { return l.buffer.Bytes() > fewBytes })
 	shares := edit.Find(body, ir.ShareStore) // which other workgroups fill, at any time
 	for _, l := range all {
+		if keepsApart {
+			l.last = position
+		}
 		if l.buffer.IsAsynchronous() || len(shares) > 0 && l.buffer == shares[0].Buffer {
 			l.first, l.last = 0, position
 		}

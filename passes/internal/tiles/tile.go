@@ -156,6 +156,8 @@ func (t *tiler) op(op *ir.Op) *ir.Op {
 		return t.Op(op.Code, op.Type, args...)
 	case ir.Get:
 		return t.Get(t.vars[op.Var])
+	case ir.PeerReceive:
+		return t.Add(&ir.Op{Code: op.Code, Type: op.Type, Bits: op.Bits, Args: args})
 	case ir.Dot:
 		return t.dot(op, args)
 	case ir.Declare:

@@ -127,6 +127,9 @@ func (c *Command) run(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 	report := newReport(c, ids, kinds, peers, stdout, stderr)
+	if all, _ := readAllCases(c.Suite, c.Names); len(all) > len(ids) {
+		report.note(fmt.Sprintf("%d cases are left out, since the stdlib has no kernel for their ops", len(all)-len(ids)))
+	}
 	if err := c.supervise(ctx, ids, report, stderr); err != nil {
 		return err
 	}
@@ -142,7 +145,9 @@ func (c *Command) selected() (ids []string, kinds map[string]string, err error) 
 	kinds = map[string]string{}
 	for _, selected := range cases {
 		ids = append(ids, selected.id)
-		kinds[selected.id] = fmt.Sprintf("%s %s", selected.op, selected.a)
+		if kinds[selected.id] = selected.op; selected.sizes == nil {
+			kinds[selected.id] = fmt.Sprintf("%s %s", selected.op, selected.a)
+		}
 	}
 	return ids, kinds, err
 }

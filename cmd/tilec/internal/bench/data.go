@@ -30,6 +30,7 @@ var (
 	normalInt4 = &distribution{quantile: func(p float64) float64 { return math.RoundToEven(3 * gaussian(p)) }}
 	biasedInt4 = &distribution{quantile: func(p float64) float64 { return math.RoundToEven(3*gaussian(p) + 8) }}
 	scales     = &distribution{quantile: func(p float64) float64 { return 0.5 + p }}
+	cosines    = &distribution{quantile: func(p float64) float64 { return -math.Cos(math.Pi * p) }}
 	coin       = &distribution{quantile: math.Round}
 	eights     = &distribution{quantile: func(float64) float64 { return 8 }}
 	// anyWords scrambles the quantile's number, so that every bit of a word varies.

@@ -59,7 +59,7 @@ func (w *worker) measure(ctx context.Context, r *rig, a *attempt) (result, error
 	}
 	// A replay is what is timed, but it runs each call many times, which some kernels would show.
 	run := once
-	if r.reference != nil {
+	if r.reference != nil && !r.inPlace {
 		run = func() error { _, err := graph.samples(0); return err }
 	}
 	err = w.check(ctx, r, a, run, &res)

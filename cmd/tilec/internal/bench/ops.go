@@ -26,7 +26,11 @@ var ops = map[string]func(c suiteCase, p *problem){
 
 func (c suiteCase) problem() *problem {
 	p := &problem{id: c.id, options: tilec.Options{Set: map[string]string{}}}
-	ops[c.op](c, p)
+	if c.sizes != nil {
+		operators[c.op].build(p, c.sizes)
+	} else {
+		ops[c.op](c, p)
+	}
 	p.countBytes()
 	return p
 }

@@ -21,6 +21,8 @@ type problem struct {
 	reference func() comparison
 	// varies says that float atomics may give other bits in each run.
 	varies bool
+	// inPlace says that a call changes what the next one reads.
+	inPlace bool
 }
 
 // arguments holds a view or a Go number for each name.

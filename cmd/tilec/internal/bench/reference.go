@@ -6,6 +6,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
+
+	"tilec"
 )
 
 // comparison judges the written buffers. It may also say how far they are from the reference, as
@@ -127,4 +129,38 @@ func expectChannelsLast(x, y view) comparison {
 		}
 		return total.within(0)
 	}
+}
+
+// operatorTolerances bound ‖out − ref‖ / ‖ref‖ for each output of an operator.
+var operatorTolerances = map[tilec.Type]float64{tilec.BF16: 8e-3, tilec.F8E4M3: 8e-3, tilec.F32: 1e-5, tilec.I32: 0}
+
+// expectRows compares every element of some outputs with what a function gives for each index of their first dimension.
+func (p *problem) expectRows(results []view, expected func(row int) [][]float64) {
+	compare := func(output outputs, _ bool) (*float64, error) {
+		var mu sync.Mutex
+		totals, rows := make([]distance, len(results)), results[0].shape[0]
+		parallel(rows, cdiv(rows, 256), func(start, end int) {
+			own := make([]distance, len(results))
+			for row := start; row < end; row++ {
+				for i, want := range expected(row) {
+					own[i].add(results[i].slabIn(output[results[i].buffer], row), want)
+				}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			for i, d := range own {
+				totals[i] = distance{totals[i].error + d.error, totals[i].expected + d.expected}
+			}
+		})
+		worst := 0.0
+		for i, total := range totals {
+			relative, err := total.within(operatorTolerances[results[i].typ])
+			if err != nil {
+				return nil, fmt.Errorf("in %s, %w", results[i].name, err)
+			}
+			worst = max(worst, *relative)
+		}
+		return &worst, nil
+	}
+	p.reference = func() comparison { return compare }
 }

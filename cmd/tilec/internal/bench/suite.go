@@ -23,6 +23,7 @@ type suiteCase struct {
 	a, b, out tilec.Type
 	layoutB   tilec.Layout // of B as N × K
 	dims      [][]int      // for each group
+	sizes     []int        // of an operator, which has none of the four above
 }
 
 var (
@@ -36,14 +37,30 @@ var (
 const mostGroups, mostWork = 1 << 16, 1 << 50
 
 // readSuite returns the cases whose id or op matches a glob; with no globs, all.
+// It leaves out those that only the peers can run.
 func readSuite(file string, globs []string) ([]suiteCase, error) {
+	cases, err := readAllCases(file, globs)
+	cases = slices.DeleteFunc(cases, suiteCase.isForPeersOnly)
+	if err == nil && len(cases) == 0 {
+		err = fmt.Errorf("the stdlib has no kernel for any of these cases of %s", file)
+	}
+	return cases, err
+}
+
+func (c suiteCase) isForPeersOnly() bool { return slices.Contains(peersOnly, c.op) }
+
+func readAllCases(file string, globs []string) ([]suiteCase, error) {
 	text, err := readText(file)
 	if err != nil {
 		return nil, err
 	}
 	var cases []suiteCase
-	err = readTable(file, string(text), suiteColumns, func(row []string) error {
-		c, err := parseCase(row)
+	columns, parse := suiteColumns, parseCase
+	if hasColumns(string(text), operatorColumns) && !hasColumns(string(text), suiteColumns) {
+		columns, parse = operatorColumns, parseOperatorCase
+	}
+	err = readTable(file, string(text), columns, func(row []string) error {
+		c, err := parse(row)
 		cases = append(cases, c)
 		return err
 	})
@@ -95,7 +112,7 @@ func parseCase(row []string) (c suiteCase, err error) {
 	case c.id == "":
 		return c, errors.New("the id is empty")
 	case ops[c.op] == nil:
-		return c, fmt.Errorf("unknown op %q; the ops are %s", c.op, strings.Join(slices.Sorted(maps.Keys(ops)), ", "))
+		return c, unknownOp(c.op, ops)
 	case c.op == "transpose":
 		b, rank = a, 5
 	case layout == "rc":
@@ -128,6 +145,10 @@ func parseCase(row []string) (c suiteCase, err error) {
 		c.dims = append(c.dims, dims)
 	}
 	return c, nil
+}
+
+func unknownOp[T any](op string, known map[string]T) error {
+	return fmt.Errorf("unknown op %q; the ops are %s", op, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 }
 
 func parseType(name string) (tilec.Type, error) {

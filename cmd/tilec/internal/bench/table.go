@@ -13,6 +13,8 @@ import (
 // separatorHint is a first line that is only there for Excel.
 var separatorHint = regexp.MustCompile(`^sep=.\n`)
 
+var errLacksColumns = errors.New("the header lacks")
+
 // readTable gives each row's cells to visit, trimmed and in the order of the named columns.
 // The header names them in any order and case, among any others. Empty rows are skipped.
 func readTable(file, text string, columns []string, visit func(row []string) error) error {
@@ -54,6 +56,11 @@ func readTable(file, text string, columns []string, visit func(row []string) err
 	}
 }
 
+// hasColumns reports whether a table's header names them all.
+func hasColumns(text string, columns []string) bool {
+	return !errors.Is(readTable("", text, columns, func([]string) error { return nil }), errLacksColumns)
+}
+
 func isBlank(cells []string) bool { return strings.Join(cells, "") == "" }
 
 // separator is the commonest of comma, semicolon and tab in the first line.
@@ -78,8 +85,8 @@ func findColumns(header, columns []string) ([]int, error) {
 		places = append(places, place)
 	}
 	if missing != nil {
-		return nil, fmt.Errorf("the header lacks %s; it must be the first line, with commas, semicolons or tabs, and reads as %.40q",
-			strings.Join(missing, ", "), header[:min(len(header), 12)])
+		return nil, fmt.Errorf("%w %s; it must be the first line, with commas, semicolons or tabs, and reads as %.40q",
+			errLacksColumns, strings.Join(missing, ", "), header[:min(len(header), 12)])
 	}
 	return places, nil
 }
