@@ -10,7 +10,8 @@ import (
 )
 
 // Args holds a launch's arguments by name: a *Tensor for a tensor, and a Go number for a
-// scalar or a size. A size is needed only where no tensor gives it.
+// scalar or a size. A size is needed only where no tensor gives it. A scalar may also be a tensor
+// of one element, and an optional input is left out.
 type Args map[string]any
 
 func (args Args) on(d *Device) (bind.Given, error) {
@@ -74,6 +75,9 @@ func (k *Kernel) Arguments(d *Device, given Args) ([]Argument, error) {
 	}
 	var arguments []Argument
 	for i, arg := range r.signature.Arguments {
+		if bind.IsAbsent(r.signature, arg.Name) {
+			continue
+		}
 		arguments = append(arguments, Argument{
 			Name: arg.Name, Type: Type(arg.Type), Shape: slices.Clone(r.groups[0].Operands[i].Shape),
 			Read: arg.Read, Written: arg.Written, Atomic: arg.Atomic || atomic[arg.Name],
@@ -89,6 +93,7 @@ type Declaration struct {
 	Shape         []string // a formula for each extent, such as cdiv(K, 128); nil for a scalar
 	Read, Written bool
 	Atomic        bool // it is only added to, so what it holds before a launch counts
+	Optional      bool // a launch may leave it out; set only without a device
 }
 
 // Declarations lists the arguments with the parameters fixed as a launch with the given
@@ -100,7 +105,7 @@ func (k *Kernel) Declarations(d *Device, given Args) (declarations []Declaration
 			return nil, err
 		}
 		for _, arg := range source.Kernel.Args {
-			declarations = append(declarations, Declaration{Name: arg.Name, Shape: arg.Shape(), Read: arg.Access != ir.Out, Written: arg.Access != ir.In})
+			declarations = append(declarations, Declaration{Name: arg.Name, Shape: arg.Shape(), Read: arg.Access != ir.Out, Written: arg.Access != ir.In, Optional: arg.Optional})
 		}
 		return declarations, nil
 	}
@@ -109,6 +114,9 @@ func (k *Kernel) Declarations(d *Device, given Args) (declarations []Declaration
 		return nil, err
 	}
 	for _, arg := range r.signature.Arguments {
+		if bind.IsAbsent(r.signature, arg.Name) {
+			continue
+		}
 		declaration := Declaration{Name: arg.Name, Read: arg.Read, Written: arg.Written, Atomic: arg.Atomic}
 		for _, extent := range arg.Shape {
 			declaration.Shape = append(declaration.Shape, extent.String())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"tilec/internal/host/bind"
 	"tilec/internal/host/jit"
 	"tilec/ir/target"
 	"tilec/runtime"
@@ -87,7 +88,7 @@ func (k *Kernel) chooseVariants(options BuildOptions) (*jit.Build, *target.Targe
 	if err != nil {
 		return nil, nil, err
 	}
-	instance, err := k.instance(t, nil)
+	instance, err := k.instance(t, bind.Given{})
 	if err != nil {
 		return nil, nil, err
 	}

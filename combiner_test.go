@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"tilec/internal/host/bind"
 	"tilec/internal/testenv"
 	"tilec/ir"
 	"tilec/ir/target"
@@ -172,7 +173,7 @@ func (c combiner) kernel(t *testing.T, shape rowShape, on *target.Target) (*Kern
 		for n in N { y[m, n] = x[m, n] }
 	} }`, len(c.types)), options)
 	require.NoError(t, err)
-	instance, err := k.instance(on, nil)
+	instance, err := k.instance(on, bind.Given{})
 	require.NoError(t, err)
 	instance.Kernel = read("rows.tir", c.kernelText(t, shape))
 	return k, threadCode

@@ -19,12 +19,12 @@ import (
 	"tilec/runtime"
 )
 
-func (k *Kernel) instance(t *target.Target, tensors map[string]bind.Tensor) (*jit.Instance, error) {
+func (k *Kernel) instance(t *target.Target, given bind.Given) (*jit.Instance, error) {
 	source, err := k.source()
 	if err != nil {
 		return nil, err
 	}
-	return source.Instance(t, tensors)
+	return source.Instance(t, given)
 }
 
 func (k *Kernel) layouts() bind.Layouts { return jit.BindLayouts(k.options.Layouts) }
@@ -74,7 +74,7 @@ func (k *Kernel) specialise(d *Device, given bind.Given) (*resolved, error) {
 		}
 		return &resolved{device: d, signature: &k.built.Manifest.Signature, names: k.built.Names}, nil
 	}
-	instance, err := k.instance(d.target, given.Tensors)
+	instance, err := k.instance(d.target, given)
 	if err != nil {
 		return nil, cmp.Or(k.misfit(given), err)
 	}
@@ -93,6 +93,9 @@ func (k *Kernel) misfit(given bind.Given) error {
 		}
 	}
 	for _, arg := range source.Kernel.Args {
+		if _, isTensor := given.Tensors[arg.Name]; isTensor && arg.Rank == 0 {
+			continue
+		}
 		if err := bind.CheckRank(arg.Name, arg.Span, arg.Shape(), given); err != nil {
 			return err
 		}

@@ -84,7 +84,7 @@ func (c *Call) VerifySample(ctx context.Context, share float64, seed uint64) ([]
 	instance := c.resolved.instance
 	if instance == nil {
 		var err error
-		if instance, err = c.kernel.instance(c.resolved.device.target, nil); err != nil {
+		if instance, err = c.kernel.instance(c.resolved.device.target, bind.Given{}); err != nil {
 			return nil, err
 		}
 	}

@@ -15,7 +15,7 @@ import (
 var arities = map[string]int{
 	"where": 3, "clamp": 3, "min": 2, "max": 2, "cdiv": 2, "bitcast": 2, "abs": 1, "sum": 1, "print": 1, "assert": 1,
 	"round": 1, "floor": 1, "ceil": 1, "sqrt": 1, "rsqrt": 1, "exp": 1, "exp2": 1, "log": 1, "log2": 1, "tanh": 1, "erf": 1,
-	"sin": 1, "cos": 1, "pow": 2,
+	"sin": 1, "cos": 1, "pow": 2, "given": 1,
 	"argmax": 1, "argmin": 1, "cumsum": 1, "cummax": 1, "top": 1, "reduce": 3, "scan": 3,
 }
 
@@ -83,6 +83,8 @@ func (t *translator) callBuiltin(n *syntax.Node, name string) value {
 		return t.print(n, nil)
 	case "assert":
 		return t.assert(n)
+	case "given":
+		return t.given(n)
 	}
 	args, at := t.exprs(n.Args), n.Tokens
 	switch {

@@ -56,6 +56,12 @@ func (t *translator) read(x operand) operand {
 		x.value = t.emit(x.at, &ir.Op{Code: ir.Get, Type: v.Type, Axes: slices.Clone(v.Axes), Var: v.Var})
 	case size:
 		x.value = t.emit(x.at, &ir.Op{Code: ir.Size, Type: elem.I32, Name: string(v)})
+	case deviceScalar:
+		x.value = t.loadScalar(x.at, v)
+	case absent:
+		if v.rank == 0 {
+			x.value = t.zeroOf(x.at, v.typ)
+		}
 	case *ir.Arg:
 		if v.IsScalar() {
 			x.value = t.emit(x.at, &ir.Op{Code: ir.Scalar, Type: v.Type, Arg: v})

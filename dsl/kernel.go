@@ -41,6 +41,7 @@ type Arg struct {
 	Type      string // as written
 	TypeParam string // the parameter that is its element type, or ""
 	Rank      int    // 0 for a scalar
+	Optional  bool
 
 	decl *syntax.Arg
 }
@@ -65,6 +66,7 @@ func newKernel(m *module, decl *syntax.Kernel) *Kernel {
 	}
 	for i, a := range slices.Concat(decl.Inputs, decl.Outputs) {
 		arg := Arg{Name: a.Name.Text, Span: m.source.Span(a.Tokens), Access: ir.In, Type: syntax.Text(a.Type.Tokens), Rank: len(a.Shape), decl: a}
+		arg.Optional = a.Optional
 		if a.InOut {
 			arg.Access = ir.InOut
 		} else if i >= len(decl.Inputs) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"tilec/dsl/internal/syntax"
+	"tilec/internal/abi"
 	"tilec/internal/diag"
 	"tilec/internal/formula"
 	"tilec/ir"
@@ -82,8 +83,16 @@ func (t *translator) resolveKernelCall(call *kernelCall) {
 		}
 	}
 	for _, arg := range call.args {
-		t.resolveExpr(arg)
+		if !t.isLeftOut(arg) {
+			t.resolveExpr(arg)
+		}
 	}
+}
+
+// isLeftOut recognises the _ that stands for an optional input.
+func (t *translator) isLeftOut(arg *syntax.Node) bool {
+	_, isOwn := t.lookupOwn(blank)
+	return arg.Kind == syntax.Ident && arg.Text == blank && !isOwn
 }
 
 func (t *translator) callKernel(call *kernelCall) {
@@ -106,8 +115,16 @@ func (t *translator) callKernel(call *kernelCall) {
 		return
 	}
 	var args []operand
-	for _, arg := range call.args {
-		args = append(args, t.eval(arg))
+	for i, arg := range call.args {
+		switch {
+		case !t.isLeftOut(arg):
+			args = append(args, t.eval(arg))
+		case callee.Args[i].Optional:
+			args = append(args, operand{absent{}, arg.Tokens})
+		default:
+			t.failf(arg.Tokens, "%s cannot be left out, since it is not optional", callee.Args[i].Name).Notef("it is %s", callee.Signature())
+			return
+		}
 	}
 	params := t.calleeParams(call, callee, args)
 	if params == nil {
@@ -161,6 +178,9 @@ func (t *translator) calleeParams(call *kernelCall, callee *Kernel, args []opera
 		return nil
 	}
 	for i, declared := range callee.Args {
+		if _, isAbsent := args[i].value.(absent); declared.Optional && !isAbsent {
+			params[declared.Name] = abi.Given
+		}
 		tensor := tensorOf(args[i])
 		if tensor == nil {
 			continue
@@ -185,9 +205,14 @@ func (t *translator) bindArguments(own *translator, args []operand) map[*ir.Arg]
 	access := map[*ir.Arg]ir.Access{}
 	for i, declared := range own.kernel.Args {
 		x, tensor := args[i], tensorOf(args[i])
-		switch {
+		_, isAbsent := x.value.(absent)
+		switch _, mayBeAbsent := own.scope.names[declared.Name].value.(absent); {
+		case mayBeAbsent:
+			continue
 		case declared.IsScalar():
 			args[i].value = t.typed(x, declared.Type, declared.Type.String())
+		case isAbsent:
+			t.failf(x.at, "%s needs %s, and %s may be absent", own.kernel.Name, declared.Name, x.text()).Helpf("call it under if given(%s)", x.text())
 		case tensor == nil:
 			t.expected(x, "a tensor")
 		case tensor.Type != declared.Type || len(tensor.Shape) != len(declared.Shape):

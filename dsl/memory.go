@@ -17,8 +17,7 @@ type element struct {
 }
 
 // element translates x[i, j], or gives nil.
-func (t *translator) element(n *syntax.Node) *element {
-	head := t.head(n.X)
+func (t *translator) element(n *syntax.Node, head operand) *element {
 	indices := t.exprs(n.Args)
 	arg, ok := head.value.(*ir.Arg)
 	switch _, isBuiltin := head.value.(builtin); {
@@ -52,7 +51,11 @@ func (t *translator) element(n *syntax.Node) *element {
 }
 
 func (t *translator) load(n *syntax.Node) value {
-	e := t.element(n)
+	head := t.head(n.X)
+	if x, isAbsent := head.value.(absent); isAbsent && x.rank > 0 {
+		return t.loadAbsent(n, x)
+	}
+	e := t.element(n, head)
 	if e == nil {
 		return nil
 	}
@@ -77,7 +80,12 @@ func (t *translator) mayRead(arg *ir.Arg) bool {
 
 // destination translates the left side of a store, or gives nil.
 func (t *translator) destination(n *syntax.Node) *element {
-	e := t.element(n)
+	head := t.head(n.X)
+	if _, isAbsent := head.value.(absent); isAbsent {
+		t.failf(n.Tokens, "%s is an input, so it cannot be written", head.text()).Helpf("declare it as inout %s, without the ?", head.text())
+		return nil
+	}
+	e := t.element(n, head)
 	if e != nil && t.accessTo(e.arg) == ir.In {
 		t.failf(n.Tokens, "%s is an input, so it cannot be written", e.arg.Name).Helpf("declare it as inout %s", e.arg.Name)
 		return nil

@@ -28,11 +28,11 @@ func (t *translator) signature(k *Kernel, params map[string]string) {
 		names = append(names, param.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(params)) {
-		if k.param(name) == nil {
+		if k.param(name) == nil && k.Arg(name) == nil {
 			t.errorf(diag.Span{}, "%s has no parameter %s", k.Name, name).Help = suggest(name, "its parameters are", names)
 		}
 	}
-	t.arguments(k)
+	t.arguments(k, params)
 }
 
 func (t *translator) paramValue(param Param, decl *syntax.Param, params map[string]string) value {
@@ -72,7 +72,7 @@ func (t *translator) parseParam(text string) (value, bool) {
 }
 
 // arguments declares every name before it reads any shape, which may use a later scalar.
-func (t *translator) arguments(k *Kernel) {
+func (t *translator) arguments(k *Kernel, forms map[string]string) {
 	writes := false
 	for _, declared := range k.Args {
 		arg := &ir.Arg{Name: declared.Name, Span: declared.Span, Access: declared.Access, Shape: make([]*formula.Expr, declared.Rank)}
@@ -84,16 +84,24 @@ func (t *translator) arguments(k *Kernel) {
 			t.failf(declared.decl.Tokens, "a scalar is passed by value, so %s cannot be written", arg.Name).
 				Helpf("make it a tensor: %s[1]", declared.Type)
 		case arg.Type != elem.None:
-			v = arg
+			v = t.inForm(declared, arg, forms[arg.Name])
 		}
 		t.declare(declared.decl.Name, v)
 		t.kernel.Args = append(t.kernel.Args, arg)
 		writes = writes || arg.Access != ir.In
 	}
+	var missing []Arg
 	for i, declared := range k.Args {
+		if t.kernel.Args[i].IsScalar() {
+			missing = append(missing, declared)
+			continue
+		}
 		for dim, expr := range declared.decl.Shape {
 			t.kernel.Args[i].Shape[dim] = t.extent(expr.Tree())
 		}
+	}
+	for _, declared := range missing {
+		t.absentSizes(declared)
 	}
 	if !writes {
 		t.failf(k.decl.Name.Tokens, "%s has no output", k.Name).Helpf("add -> (y: ...), or mark an argument inout")

@@ -142,7 +142,7 @@ func (t *translator) declare(name syntax.Name, v value) {
 
 // yielding lists the built-in names that came after the first release, whose programs may use them
 // for anything: for a size in a shape, and even where it is a type's name.
-var yielding = strings.Fields("i16 u16 u32 sin cos pow argmax argmin cumsum cummax top reduce scan")
+var yielding = strings.Fields("i16 u16 u32 sin cos pow argmax argmin cumsum cummax top reduce scan given")
 
 func isReservedType(name string) bool { return isTypeName(name) && !slices.Contains(yielding, name) }
 

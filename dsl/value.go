@@ -18,6 +18,7 @@ import (
 //	elem.Type              a type
 //	*ir.Op                 a tile
 //	*ir.Arg, size          an argument or a run-time size
+//	absent, deviceScalar   an argument in another form
 //	*axis, *variable       what grid, for and axis, and what var declare
 //	*tuple                 several values
 //	*function, builtin     a function
@@ -125,6 +126,10 @@ func describe(v value) string {
 			return "a scalar argument"
 		}
 		return "a tensor"
+	case deviceScalar:
+		return "a scalar argument"
+	case absent:
+		return "an optional input"
 	case size:
 		return "a size"
 	case *axis:
@@ -153,7 +158,7 @@ func (t *translator) expected(x operand, what string) {
 		return
 	}
 	mistake := t.failf(x.at, "expected %s, but %s is %s", what, x.text(), describe(x.value))
-	if arg, ok := x.value.(*ir.Arg); ok && !arg.IsScalar() {
+	if missing, _ := x.value.(absent); missing.rank > 0 || tensorOf(x) != nil {
 		mistake.Helpf("give it subscripts: %s[...]", x.text())
 	}
 	if _, ok := x.value.(*tuple); ok {

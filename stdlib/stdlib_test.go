@@ -41,6 +41,7 @@ var signatures = map[string]string{
 	"argmax":       "<T = bf16>(x: T[M, N]) -> (index: i32[M])",
 	"topk_softmax": "<T = f32, TOP = 8>(logits: T[S, E]) -> (share: f32[S, TOP], chosen: i32[S, TOP])",
 	"swiglu_quant": "<T = bf16, TQ = f8, GK = 128, TS = f32>(x: T[M, 2, N]) -> (q: TQ[M, N], scale: TS[M, cdiv(N, GK)])",
+	"sample":       "<T = bf16>(logits: T[S, V], temperature: f32[S], seed: i64, top_k?: i32[S], top_p?: f32[S]) -> (token: i32[S])",
 	"rope": "<T = bf16, PAIRS = 0, D = 128>" +
 		"(x: T[S, H, D], position: i32[S], cos: f32[P, D / 2], sin: f32[P, D / 2]) -> (y: T[S, H, D])",
 	"kv_append": "<T = bf16, TKV = T, PAGE = 16>" +

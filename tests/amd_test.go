@@ -69,7 +69,7 @@ func TestTheStdlibNeverSpills(t *testing.T) {
 						"convert": {"N": 1 << 24}, "quantize": {"M": 4096, "K": 4096}, "moe_gemm": {"R": 8192, "G": 8, "N": 4096, "K": 4096},
 						"transpose": {"N": 8, "C": 64, "D": 32, "H": 64, "W": 128},
 						"rmsnorm":   norm, "add_rmsnorm": norm, "layernorm": norm, "softmax": vocabulary, "cumsum": vocabulary, "argmax": vocabulary,
-						"swiglu_quant": {"M": 4096, "N": 14336}, "topk_softmax": {"S": 8192, "E": 128},
+						"swiglu_quant": {"M": 4096, "N": 14336}, "topk_softmax": {"S": 8192, "E": 128}, "sample": {"S": 64, "V": 128256},
 						"rope": {"S": 8192, "H": 40, "P": 8192}, "kv_append": {"S": 8192, "HK": 8, "D": 128, "P": 1024},
 					}[kernel]
 					if options.Sizes == nil {

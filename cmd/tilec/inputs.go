@@ -40,9 +40,13 @@ func (r *runCommand) gather(kernel *tilec.Kernel, device *tilec.Device, sizes []
 func (r *runCommand) complete(kernel *tilec.Kernel, device *tilec.Device, args tilec.Args, random *rand.Rand) error {
 	inputs, _ := kernel.ArgumentNames()
 	missing := slices.DeleteFunc(inputs, func(name string) bool { return args[name] != nil })
-	if len(missing) > 0 && len(r.Size) == 0 {
+	declared, _ := kernel.Declarations(nil, nil) // a manifest without its source has none
+	needed := slices.DeleteFunc(slices.Clone(missing), func(name string) bool {
+		return slices.ContainsFunc(declared, func(d tilec.Declaration) bool { return d.Name == name && d.Optional })
+	})
+	if len(needed) > 0 && len(r.Size) == 0 {
 		return fmt.Errorf("%s needs a value for %s; give --in FILE or %s=FILE[:KEY], or --size for random inputs",
-			kernel.Name(), strings.Join(missing, ", "), missing[0])
+			kernel.Name(), strings.Join(needed, ", "), needed[0])
 	}
 	arguments, err := kernel.Arguments(device, args)
 	if err != nil {

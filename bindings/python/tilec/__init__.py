@@ -24,6 +24,8 @@ class Kernel:
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         """Takes the inputs in their declared order, and any argument or size by name.
 
+        An optional input may be None, and a scalar a tensor of one element.
+
         Returns the output, a tuple of several, or None. Outputs that are not given are allocated.
         GPU tensors are used in place on the current stream; others are copied to the device and back.
         """

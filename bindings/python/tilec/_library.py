@@ -255,7 +255,7 @@ class LoadedKernel:
             if name in args:
                 raise Error(f"argument {name} is given twice")
             args[name] = value
-        return args
+        return {name: value for name, value in args.items() if value is not None}
 
     def result(self, args: Mapping[str, Any]) -> Any:
         return one_or_many([args[name] for name in self.outputs])

@@ -81,6 +81,8 @@ class Caller:
         return launch.enqueue(values, words)
 
     def _first(self, key: tuple[Any, ...], args: dict[str, Any], words: list[Any]) -> Any:
+        if len(args) < len(words):  # None stood for an optional input.
+            return self._eager((), args)
         kind = _kind(key)
         for family in self._families.get(kind, ()):
             launch = family.launch_for(args)

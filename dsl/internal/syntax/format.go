@@ -166,7 +166,7 @@ func (p *printer) labelLength(tokens Tokens) int {
 		return 1
 	}
 	colon := slices.IndexFunc(tokens, func(token lexer.Token) bool { return is(token, ":") })
-	if p.innermost().symbol == "(" && (colon == 1 || colon == 2 && is(tokens[0], "inout")) && !p.closes(tokens[0]) {
+	if p.innermost().symbol == "(" && (colon == 1 || colon == 2 && (is(tokens[0], "inout") || is(tokens[1], "?"))) && !p.closes(tokens[0]) {
 		return colon + 1
 	}
 	return 0
@@ -178,7 +178,7 @@ func (p *printer) needsSpace(token lexer.Token) bool {
 		return false
 	case is(token, "."):
 		return p.last.Type == numberToken // or it would join the number
-	case p.role == prefix, is(token, ",", ":"), p.closes(token), p.opensParams(token):
+	case p.role == prefix, is(token, ",", ":", "?"), p.closes(token), p.opensParams(token):
 		return false
 	}
 	return p.role != operand || !is(token, "(", "[")

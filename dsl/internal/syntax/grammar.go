@@ -52,11 +52,12 @@ type Param struct {
 
 // Arg is a kernel's argument.
 type Arg struct {
-	Tokens Tokens
-	InOut  bool    `parser:"@'inout'?"`
-	Name   Name    `parser:"@@ ':'"`
-	Type   *Type   `parser:"@@"`
-	Shape  []*Expr `parser:"('[' @@ (',' @@)* ']')?"`
+	Tokens   Tokens
+	InOut    bool    `parser:"@'inout'?"`
+	Name     Name    `parser:"@@"`
+	Optional bool    `parser:"@'?'? ':'"`
+	Type     *Type   `parser:"@@"`
+	Shape    []*Expr `parser:"('[' @@ (',' @@)* ']')?"`
 }
 
 // Type is an element type: a name, or a property such as T.acc.

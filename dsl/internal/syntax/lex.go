@@ -21,7 +21,7 @@ var (
 		{Name: "Comment", Pattern: `//[^\n]*|/\*(?s:.*?)\*/`},
 		{Name: "Unclosed", Pattern: `/\*(?s:.*)`},
 		{Name: "Number", Pattern: `0[xX][[:xdigit:]_]*(?:(?:\.[[:xdigit:]_]*)?[pP][+-]?)?\w*|(?:\d[\d_]*(?:\.\d[\d_]*)?|\.\d[\d_]*)(?:[eE][+-]\d)?\w*`},
-		{Name: "Punct", Pattern: `->|\.\.|&&|\|\||(?:<<|>>|&\^|[-+*/%&|^<>=!])=?|[()\[\]{},.:;]`},
+		{Name: "Punct", Pattern: `->|\.\.|&&|\|\||(?:<<|>>|&\^|[-+*/%&|^<>=!])=?|[()\[\]{},.:;?]`},
 		{Name: "String", Pattern: `"[^"\n]*"`},
 		{Name: "Stray", Pattern: `.`},
 		{Name: "Keyword", Pattern: `.`}, // never matched: scan gives this type to reserved words

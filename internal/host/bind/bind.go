@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"tilec/internal/abi"
 	"tilec/internal/diag"
 	"tilec/internal/strided"
 	"tilec/ir/elem"
@@ -63,6 +64,9 @@ func Solve(sig *runtime.Signature, given Given, layouts Layouts) (*Binding, erro
 	}
 	for i := range sig.Arguments {
 		arg := &sig.Arguments[i]
+		if err := conform(sig, arg, given); err != nil {
+			return nil, err
+		}
 		if !hasRank(arg.Name, len(arg.Shape), given) {
 			return nil, CheckRank(arg.Name, arg.Span, extentsOf(arg), given)
 		}
@@ -100,7 +104,8 @@ func CheckRank(name string, at diag.Span, extents []string, given Given) error {
 	number, isNumber := given.Numbers[name]
 	switch {
 	case isTensor && len(extents) == 0:
-		return diag.Errorf(at, "%s is a scalar, and was given the tensor %s", name, tensor.View)
+		return diag.Errorf(at, "%s is a scalar, and was given the tensor %s", name, tensor.View).
+			Helpf("an object reads it from the device if it is built with --set %s=%s", name, abi.OnDevice)
 	case isNumber && len(extents) > 0:
 		return diag.Errorf(at, "%s is a tensor, and was given the number %s", name, number)
 	case isTensor && len(tensor.Shape) != len(extents):
@@ -148,7 +153,7 @@ func (b *Binding) take(i int, given Given, layouts Layouts) error {
 	arg, operand := &b.Signature.Arguments[i], &b.Operands[i]
 	tensor, isTensor := given.Tensors[arg.Name]
 	number, isNumber := given.Numbers[arg.Name]
-	operand.Type, operand.Given = arg.Type, isTensor || isNumber
+	operand.Type, operand.Given = arg.Type, isTensor || isNumber || IsAbsent(b.Signature, arg.Name)
 	switch {
 	case isNumber:
 		word, ok := number.Word(arg.Type)

@@ -85,7 +85,7 @@ func New(ctx context.Context, request Request) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	instance, err := source.Instance(t, nil)
+	instance, err := source.Instance(t, bind.Given{})
 	if err != nil {
 		return nil, err
 	}

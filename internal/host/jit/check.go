@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tilec/dsl"
+	"tilec/internal/host/bind"
 	"tilec/ir/target"
 )
 
@@ -84,7 +85,7 @@ func (c *Checker) checkKernel(kernel *dsl.Kernel, options Options) (mistakes []e
 	}
 	checked := false
 	for _, t := range c.Targets {
-		in, err := source.Instance(t, nil)
+		in, err := source.Instance(t, bind.Given{})
 		if err != nil {
 			return append(mistakes, err)
 		}

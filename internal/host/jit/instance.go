@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"tilec/dsl"
+	"tilec/internal/abi"
 	"tilec/internal/diag"
 	"tilec/internal/host/bind"
 	"tilec/ir"
@@ -31,20 +32,36 @@ type Instance struct {
 }
 
 // Instance fixes each parameter by what was set, else by the tensors, else by its default.
-func (s *Source) Instance(t *target.Target, tensors map[string]bind.Tensor) (*Instance, error) {
-	instance, isNew, err := s.instances.find(t, tensors)
+func (s *Source) Instance(t *target.Target, given bind.Given) (*Instance, error) {
+	instance, isNew, err := s.instances.find(t, given)
 	if isNew {
 		s.warn(instance.Warnings)
 	}
 	return instance, err
 }
 
-func (s *Source) infer(tensors map[string]bind.Tensor) map[string]string {
+// formOf returns the form that a launch gives an input, or "" for its default.
+func formOf(arg dsl.Arg, given bind.Given) string {
+	_, isTensor := given.Tensors[arg.Name]
+	_, isNumber := given.Numbers[arg.Name]
+	switch {
+	case isTensor && arg.Rank == 0:
+		return abi.OnDevice
+	case arg.Optional && (isTensor || isNumber):
+		return abi.Given
+	}
+	return ""
+}
+
+func (s *Source) infer(given bind.Given) map[string]string {
 	params := maps.Clone(s.params)
 	shapes := map[string][]int64{}
 	for _, arg := range s.Kernel.Args {
-		tensor, ok := tensors[arg.Name]
-		if !ok || len(tensor.Shape) != arg.Rank {
+		if form := formOf(arg, given); form != "" && (params[arg.Name] == "" || params[arg.Name] == abi.Given) {
+			params[arg.Name] = form
+		}
+		tensor, ok := given.Tensors[arg.Name]
+		if !ok || arg.Rank > 0 && len(tensor.Shape) != arg.Rank {
 			continue
 		}
 		typeName := arg.Type

@@ -36,14 +36,14 @@ func newInstances(s *Source) *instances {
 	return c
 }
 
-// find returns the instance for some tensors, and whether it was made for them.
-func (c *instances) find(t *target.Target, tensors map[string]bind.Tensor) (instance *Instance, isNew bool, err error) {
+// find returns the instance for some arguments, and whether it was made for them.
+func (c *instances) find(t *target.Target, given bind.Given) (instance *Instance, isNew bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if instance, ok := c.byForm.Get(c.formOf(t, tensors)); ok {
+	if instance, ok := c.byForm.Get(c.keyOf(t, given)); ok {
 		return instance, false, nil
 	}
-	params := c.source.infer(tensors)
+	params := c.source.infer(given)
 	key := fmt.Sprintf("%s %d %q", t.Name, t.SharedBytes, params)
 	instance, known := c.byParams.Get(key)
 	if !known {
@@ -54,7 +54,7 @@ func (c *instances) find(t *target.Target, tensors map[string]bind.Tensor) (inst
 		c.byParams.Add(key, instance)
 		c.markConstants(instance)
 	}
-	c.byForm.Add(c.formOf(t, tensors), instance)
+	c.byForm.Add(c.keyOf(t, given), instance)
 	return instance, !known, nil
 }
 
@@ -72,7 +72,7 @@ func (c *instances) shareSearches(added *Instance) {
 
 func (c *instances) markConstants(instance *Instance) {
 	for i, arg := range instance.Signature.Arguments {
-		for dim, extent := range arg.Shape {
+		for dim, extent := range arg.Shape[:min(len(arg.Shape), len(c.constant[i]))] {
 			if extent.Op == formula.Number && !c.constant[i][dim] {
 				c.constant[i][dim] = true
 				c.byForm.Purge()
@@ -81,12 +81,13 @@ func (c *instances) markConstants(instance *Instance) {
 	}
 }
 
-func (c *instances) formOf(t *target.Target, tensors map[string]bind.Tensor) string {
+func (c *instances) keyOf(t *target.Target, given bind.Given) string {
 	form := append(make([]byte, 0, 128), t.Name...)
 	form = binary.AppendUvarint(append(form, ' '), uint64(t.SharedBytes))
 	for i, arg := range c.source.Kernel.Args {
-		tensor, given := tensors[arg.Name]
-		if !given || len(tensor.Shape) != arg.Rank {
+		form = append(form, formOf(arg, given)...)
+		tensor, isTensor := given.Tensors[arg.Name]
+		if !isTensor || arg.Rank > 0 && len(tensor.Shape) != arg.Rank {
 			form = append(form, '-')
 			continue
 		}

@@ -21,7 +21,7 @@ func instanceOf(t *testing.T, text []byte, targetName string) *Instance {
 	require.NoError(t, err)
 	card, err := target.Lookup(targetName)
 	require.NoError(t, err)
-	in, err := source.Instance(card, nil)
+	in, err := source.Instance(card, bind.Given{})
 	require.NoError(t, err)
 	return in
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"tilec/dsl"
+	"tilec/internal/abi"
 	"tilec/internal/diag"
 	"tilec/internal/host/tuning"
 	"tilec/ir"
@@ -92,7 +93,8 @@ func newSource(filename string, file *dsl.File, kernel *dsl.Kernel, options Opti
 	s.winners = sync.OnceValue(s.readWinners)
 	// Sorting puts block before block.k.
 	for _, name := range slices.Sorted(maps.Keys(options.Set)) {
-		if dsl.IsScheduleKey(name) && !slices.ContainsFunc(kernel.Params, func(p dsl.Param) bool { return p.Name == name }) {
+		isForm := kernel.Arg(name) != nil && abi.IsForm(options.Set[name])
+		if dsl.IsScheduleKey(name) && !isForm && !slices.ContainsFunc(kernel.Params, func(p dsl.Param) bool { return p.Name == name }) {
 			s.overrides = append(s.overrides, name)
 		} else {
 			s.params[name] = options.Set[name]

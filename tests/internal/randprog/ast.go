@@ -91,6 +91,7 @@ type argument struct {
 	tensor Tensor
 	// staged says that a call of another kernel copies this input to a temporary, which the grid reads instead.
 	staged bool
+	form   string // one of package abi's, or "" for the declared one
 }
 
 func (a *argument) nameInGrid() string {

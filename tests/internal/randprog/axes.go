@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
+
+	"tilec/internal/abi"
 )
 
 const (
@@ -147,7 +149,11 @@ func (g *generator) extent(a *axis, longest int) (*expr, int) {
 func (g *generator) uniform(n int) *expr {
 	switch g.random.IntN(6) {
 	case 0, 1:
-		return scalarOf(&argument{name: g.name("s"), role: roleScalar, typ: i32, number: strconv.Itoa(n)})
+		form := ""
+		if float64(float32(n)) == float64(n) && g.oneIn(3) {
+			form = abi.OnDevice
+		}
+		return scalarOf(&argument{name: g.name("s"), role: roleScalar, typ: i32, number: strconv.Itoa(n), form: form})
 	case 2:
 		return element(g.newTensor(roleInput, i32, Tensor{Fill: FillIntegers, Low: n, High: n}, integer(2)), integer(g.between(0, 1)))
 	}

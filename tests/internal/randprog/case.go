@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"tilec/internal/abi"
 )
 
 // Case is a kernel and one launch of it. Its text is a .tile file, with the launch in a comment.
@@ -20,6 +22,7 @@ type Launch struct {
 	Seed    uint64            `json:"seed"` // of the data, and of the emulator's order of workgroups
 	Numbers map[string]string `json:"numbers,omitempty"`
 	Keys    map[string]string `json:"keys,omitempty"`
+	Forms   map[string]string `json:"forms,omitempty"`
 	Grouped bool              `json:"grouped,omitzero"`
 	Tensors map[string]Tensor `json:"tensors"`
 }
@@ -53,6 +56,11 @@ func (c Case) Command(file string) string {
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.Launch.Keys)) {
 		words = append(words, "--set", key+"="+c.Launch.Keys[key])
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Launch.Forms)) {
+		if c.Launch.Forms[name] != abi.OnDevice {
+			words = append(words, "--set", name+"="+c.Launch.Forms[name])
+		}
 	}
 	if c.Launch.Grouped {
 		words = append(words, "--grouped")

@@ -3,6 +3,8 @@ package randprog
 import (
 	"slices"
 	"strings"
+
+	"tilec/internal/abi"
 )
 
 // classOf names the floats by f32, the integers by i32, and bool by itself.
@@ -83,6 +85,7 @@ func (g *generator) scalar(class typ) *expr {
 		if g.oneIn(4) {
 			a.typ = map[typ]typ{f32: pick[typ](g, "f16", "bf16"), i32: pick(g, i64, "i8")}[class]
 		}
+		a.form = pick(g, "", "", abi.OnDevice)
 	case class == i32:
 		a.number = g.word(extremeIntegers)
 	case g.unusual == FillTiny:

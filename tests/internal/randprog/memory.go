@@ -2,6 +2,8 @@ package randprog
 
 import (
 	"slices"
+
+	"tilec/internal/abi"
 )
 
 const (
@@ -14,7 +16,12 @@ func (g *generator) newTensor(r role, t typ, data Tensor, shape ...*expr) *argum
 	if g.strided && (r == roleInput || t.elem().Bits() >= 8) && !g.oneIn(3) {
 		data.Layout = g.layout(len(shape), t)
 	}
-	return &argument{name: g.name(prefix), role: r, typ: t, shape: shape, tensor: data, staged: r == roleInput && g.stages && g.oneIn(4)}
+	a := &argument{name: g.name(prefix), role: r, typ: t, shape: shape, tensor: data, staged: r == roleInput && g.stages && g.oneIn(4)}
+	// An absent input reads as 0, so the program must already allow for that value.
+	if r == roleInput && !a.staged && data.Fill == FillIntegers && data.Low <= 0 && data.High > 0 && g.oneIn(12) {
+		a.form = pick(g, abi.Given, abi.Absent)
+	}
+	return a
 }
 
 func (g *generator) layout(rank int, t typ) (l Layout) {

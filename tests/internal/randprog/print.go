@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"tilec/internal/abi"
 )
 
 // parts is what the stores of a program need. Nothing else is printed.
@@ -75,7 +77,7 @@ func (live *parts) addExpr(root *expr) {
 func (live *parts) isInShape(size *argument) (found bool) {
 	for _, a := range live.arguments {
 		for _, extent := range a.shape {
-			extent.walk(func(e *expr) { found = found || e.argument == size })
+			extent.walk(func(e *expr) { found = found || e.argument == size && a.form != abi.Absent })
 		}
 	}
 	return found
@@ -84,10 +86,17 @@ func (live *parts) isInShape(size *argument) (found bool) {
 // Case prints the program, with all that is needed to run it on a device.
 func (p *Program) Case(device string) Case {
 	w := &printer{live: p.liveParts()}
-	launch := Launch{Device: device, Seed: p.seed, Keys: maps.Clone(p.keys), Grouped: p.grouped, Numbers: map[string]string{}, Tensors: map[string]Tensor{}}
+	launch := Launch{Device: device, Seed: p.seed, Keys: maps.Clone(p.keys), Grouped: p.grouped, Tensors: map[string]Tensor{}}
+	launch.Numbers, launch.Forms = map[string]string{}, map[string]string{}
 	var inputs, outputs []string
 	for _, a := range slices.SortedFunc(slices.Values(w.live.arguments), func(a, b *argument) int { return strings.Compare(a.name, b.name) }) {
 		declaration := a.name + ": " + string(a.typ)
+		if a.form == abi.Given || a.form == abi.Absent {
+			declaration = a.name + "?: " + string(a.typ)
+		}
+		if a.form != "" {
+			launch.Forms[a.name] = a.form
+		}
 		if a.shape == nil {
 			launch.Numbers[a.name] = a.number
 		} else {

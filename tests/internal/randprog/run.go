@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"tilec"
+	"tilec/internal/abi"
 	"tilec/internal/diag"
 	"tilec/ir"
 )
@@ -170,13 +171,23 @@ func (t *trial) arguments(seed uint64) (tilec.Args, error) {
 		}
 		args[name] = x
 	}
-	kernel, err := tilec.Parse("random.tile", []byte(t.Source), tilec.Options{})
+	kernel, err := tilec.Parse("random.tile", []byte(t.Source), tilec.Options{Set: t.Launch.Forms})
 	if err != nil {
 		return nil, err
 	}
+	for name, form := range t.Launch.Forms {
+		if form == abi.OnDevice {
+			delete(args, name)
+		}
+	}
 	declared, err := kernel.Arguments(t.device, args)
 	for _, arg := range declared {
-		if arg.Shape != nil && err == nil {
+		switch {
+		case arg.Shape == nil || err != nil:
+		case t.Launch.Forms[arg.Name] == abi.OnDevice:
+			x, _ := strconv.ParseFloat(t.Launch.Numbers[arg.Name], 32) // it was parsed above
+			args[arg.Name], err = t.device.FromFloats(arg.Type, []float32{float32(x)}, 1)
+		default:
 			args[arg.Name], err = t.Launch.Tensors[arg.Name].create(t.device, arg, seed)
 		}
 	}
@@ -186,7 +197,10 @@ func (t *trial) arguments(seed uint64) (tilec.Args, error) {
 // compile gives no call where the device cannot run the code.
 func (t *trial) compile(ctx context.Context, groups []tilec.Args) (*tilec.Call, error) {
 	defer func(start time.Time) { t.outcome.Compiling = time.Since(start) }(time.Now())
-	kernel, err := tilec.Parse("random.tile", []byte(t.Source), tilec.Options{Set: t.outcome.Keys, Grouped: t.Launch.Grouped, Dump: t.inspect})
+	set := map[string]string{}
+	maps.Copy(set, t.outcome.Keys)
+	maps.Copy(set, t.Launch.Forms)
+	kernel, err := tilec.Parse("random.tile", []byte(t.Source), tilec.Options{Set: set, Grouped: t.Launch.Grouped, Dump: t.inspect})
 	if err != nil {
 		return nil, err
 	}

@@ -94,7 +94,7 @@ func (g *generator) atomic(s axes) bool {
 	}
 	// The atomic may finish a sum over axes of the grid and of plain loops.
 	over := g.some(s).where(func(a *axis) bool {
-		return (a.kind == gridAxis || a.kind == plainFor) && !s.with(g.scope.around...).closed().boundedBy(a, nil)
+		return (a.kind == gridAxis || a.kind == plainFor) && !g.scope.masked.has(a) && !s.with(g.scope.around...).closed().boundedBy(a, nil)
 	})
 	if len(over) > 0 && g.oneIn(2) {
 		how := map[bool]string{true: "sum", false: operator}[strings.HasSuffix(operator, "=")]
