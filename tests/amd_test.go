@@ -46,9 +46,23 @@ func (r rig) verifiesAt(k *tilec.Kernel, args tilec.Args, packed string) {
 }
 
 var (
-	scratchInUse = regexp.MustCompile(`(private_segment_fixed_size|_spill_count): +[1-9]\d*`)
+	scratchInUse = regexp.MustCompile(`(private_segment_fixed_size|vgpr_spill_count): +[1-9]\d*`)
 	spillsInUse  = regexp.MustCompile(`[1-9]\d* bytes spill`)
 )
+
+var laneMove = regexp.MustCompile(`v_(read|write)lane_b32.*`)
+
+// scalarSpillsInHotLoops looks in each block that multiplies and branches to itself. Around those, a workgroup that
+// walks over tiles may park scalars in the lanes of one vector register, which touches no memory.
+func scalarSpillsInHotLoops(assembly string) (moves []string) {
+	for block := range strings.SplitSeq(assembly, "\n.LBB") {
+		label, _, _ := strings.Cut(block, ":")
+		if body, _, loops := strings.Cut(block, " .LBB"+label+"\n"); loops && (strings.Contains(body, "v_mfma") || strings.Contains(body, "v_wmma")) {
+			moves = append(moves, laneMove.FindAllString(body, -1)...)
+		}
+	}
+	return moves
+}
 
 // NVIDIA's targets are covered when -ptxas names its assembler.
 func TestTheStdlibNeverSpills(t *testing.T) {
@@ -83,6 +97,7 @@ func TestTheStdlibNeverSpills(t *testing.T) {
 				}
 				if !nvidia {
 					assert.Empty(t, scratchInUse.FindAllString(string(assembly), -1))
+					assert.Empty(t, scalarSpillsInHotLoops(string(assembly)))
 					return
 				}
 				path := filepath.Join(t.TempDir(), "kernel.ptx")

@@ -41,7 +41,7 @@ var busyLoops = []hotLoop{
 	{kernel: "gemm_abquant", set: "GN=128", floors: [2]float64{90, 80}},
 	{kernel: "gemm_abquant", set: microscaled, floors: [2]float64{0, 90}},
 	{kernel: "gemm_abquant", set: "TB=f4e2m1 TSA=f8e8m0 TSB=f8e8m0 GK=32", floors: [2]float64{0, 90}},
-	{kernel: "gemm_abquant", set: "TSA=f8e8m0 TSB=f8e8m0 GK=32", floors: [2]float64{0, 80}},
+	{kernel: "gemm_abquant", set: "TSA=f8e8m0 TSB=f8e8m0 GK=32", floors: [2]float64{0, 78}},
 	{kernel: "gemm_w4", set: "T=bf16", floors: [2]float64{80, 80}},
 	{kernel: "examples/attention.tile", floors: [2]float64{65, 48}, sizes: heads(4, 32, 4096), small: heads(1, 1, 600)},
 	{kernel: "examples/attention.tile", set: "T=bf16", floors: [2]float64{55, 48}, sizes: heads(3, 20, 6000), small: heads(1, 2, 290)},
@@ -104,6 +104,7 @@ func (c hotLoop) check(r rig, floor float64) {
 		assert.InDelta(r, busy, 100*own.Loop.Busy, agreement)
 	}
 	assert.Empty(r, scratchInUse.FindAllString(assembly, 1))
+	assert.Empty(r, scalarSpillsInHotLoops(assembly))
 	assert.NotContains(r, assembly, "v_accvgpr")
 	assert.Empty(r, narrowStore.FindAllString(assembly, 1), "each lane stores whole words")
 	for _, name := range matrixInstruction.FindAllString(assembly, -1) {

@@ -34,6 +34,8 @@ func smallest(kernel, target string) (map[string]int, string) {
 		return map[string]int{"M": 64, "N": 4096}, "block=m:1,n:64 warps=m:1 prefetch=1 split.n=1"
 	case "topk_softmax":
 		return map[string]int{"S": 64, "E": 64}, "block=s:1 warps=s:1"
+	case "sample":
+		return map[string]int{"S": 64, "V": 64}, "block=s:1 warps=s:1"
 	case "swiglu_quant":
 		return map[string]int{"M": 64, "N": 256}, "block=m:1,g:1 warps=m:1"
 	case "rope":

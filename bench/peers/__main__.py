@@ -25,7 +25,7 @@ def what_is_missing() -> str | None:
     return None
 
 
-def run(cases: list[Case], quick: bool, overheads: bool) -> int:
+def run(cases: list[Case], quick: bool, sustained: bool, overheads: bool) -> int:
     # Imported here, so that --help and --list need neither PyTorch nor Triton.
     import torch
     import triton
@@ -41,7 +41,7 @@ def run(cases: list[Case], quick: bool, overheads: bool) -> int:
     emit({"id": "environment", "device": torch.cuda.get_device_name(), **versions})
     if overheads:
         emit(triton_overheads())
-    records = [emit(record) for case in cases for record in run_case(case, quick)]
+    records = [emit(record) for case in cases for record in run_case(case, quick, sustained)]
     print_table(records)
     return int(any("failure" in r for r in records))
 
@@ -53,6 +53,7 @@ def main() -> int:
     parser.add_argument("--list", action="store_true", help="print the selected cases and exit")
     parser.add_argument("--no-overheads", action="store_true", help="skip compile and launch costs")
     parser.add_argument("--quick", action="store_true", help="NVIDIA's libraries, bursts only")
+    parser.add_argument("--no-sustained", action="store_true", help="all peers, bursts only")
     flags = parser.parse_args()
 
     cases = [Case(**row) for row in csv.DictReader(flags.cases.read_text().splitlines())]
@@ -64,7 +65,8 @@ def main() -> int:
         return 0
     if missing := what_is_missing():
         parser.exit(2, f"The peers cannot run: {missing}.\nThey need {NEEDS}.\n")
-    return run(cases, flags.quick, overheads=not (flags.no_overheads or flags.quick))
+    sustained, overheads = (not (no or flags.quick) for no in (flags.no_sustained, flags.no_overheads))
+    return run(cases, flags.quick, sustained, overheads)
 
 
 if __name__ == "__main__":

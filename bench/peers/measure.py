@@ -72,7 +72,7 @@ def measure(case: Case, problem: Problem, peer: Peer) -> tuple[Record, Replay]:
     return record | tuning, replay
 
 
-def run_case(case: Case, quick: bool = False) -> list[Record]:
+def run_case(case: Case, quick: bool, sustained: bool) -> list[Record]:
     torch.cuda.empty_cache()
     torch.manual_seed(0)
     problem = PROBLEMS[case.op](case)
@@ -94,6 +94,6 @@ def run_case(case: Case, quick: bool = False) -> list[Record]:
         if rivals := [pair for pair in timed if pair[0]["kind"] == kind]:
             record, replay = min(rivals, key=lambda pair: pair[0]["us"])
             record["best"] = True
-            if not quick:
+            if sustained:
                 record["sustained_us"] = round(replay.sustained(record["us"]), 2)
     return records

@@ -43,7 +43,7 @@ var repeatCases = []repeatCase{
 	{"quantize", []string{"M=16,K=7168"}, []string{"M=4096,K=7168"}, "M=5,K=256"},
 	{"rmsnorm", []string{"M=16,H=4096"}, []string{"M=4096,H=4096"}, "M=5,H=200"},
 	{"rope", []string{"S=16,H=40,P=64"}, []string{"S=256,H=640,P=256"}, "S=5,H=2,P=8"},
-	{"sample --value seed=7 --value top_k=50 --set top_k=given --set top_p=given", []string{"S=1,V=151936"}, []string{"S=256,V=32000"}, "S=5,V=200"},
+	{"sample --value seed=7 --set top_p=given", []string{"S=1,V=151936"}, []string{"S=256,V=32000"}, "S=5,V=200"},
 	{"softmax", []string{"M=1,N=151936"}, []string{"M=256,N=151936"}, "M=5,N=200"},
 	{"swiglu_quant", []string{"M=16,N=14336"}, []string{"M=2048,N=14336"}, "M=5,N=256"},
 	{"topk_softmax", []string{"S=16,E=256"}, []string{"S=8192,E=128"}, "S=5,E=20"},

@@ -60,6 +60,9 @@ const (
 	withoutProducts      // all sums run on the vector units
 )
 
+// joinedAllowance makes up for the estimate of operands that threads copy, as they do joined axes: on an H100 it is a fifth too long.
+const joinedAllowance = 1.2
+
 // planVariant plans a kernel as it is written and, if that differs, with its groups of axes joined.
 func planVariant(source *ir.Kernel, r plan.Request, exploring bool, overflows []overflow) (*planner, error) {
 	var scopes formScopes
@@ -87,7 +90,7 @@ func planForms(source *ir.Kernel, r plan.Request, exploring bool, overflows []ov
 	if best.hasGroups {
 		joined := newPlanner(withGroups)
 		joinedErr := joined.plan(source)
-		if joinedErr == nil && (err != nil || joined.classCycles() <= best.classCycles()) {
+		if joinedErr == nil && (err != nil || joined.classCycles() <= joinedAllowance*best.classCycles()) {
 			return joined, nil
 		}
 		if err != nil && !best.hasProducts && joined.hasProducts { // the schedule was meant for those

@@ -205,10 +205,9 @@ func needsProducer(w ir.Schedule) bool {
 	return w.Cluster != nil || w.Resident != 0 || w.Combine == ir.InCluster
 }
 
-// finerTiles lists the tiles that lie between a coarse one and the next smaller, and for the largest some beyond it.
+// finerTiles lists the tiles that lie between a coarse one and the next smaller.
 // Such a tile can fill the last round where no power of two does.
 func (s *search) finerTiles(c *candidate, which int) (tiles []int) {
-	const largest, beyond = 256, 320
 	axis, unit := s.lead[which], 32
 	if c.fits[0].MMA.ReadsShared || s.planner.exploring {
 		unit = 16
@@ -218,9 +217,6 @@ func (s *search) finerTiles(c *candidate, which int) (tiles []int) {
 	}
 	for tile := c.tiles[which] - unit; tile > max(32, c.tiles[which]-64); tile -= unit {
 		tiles = append(tiles, tile)
-	}
-	if c.tiles[which] == largest && s.lengths[axis] > largest && c.fits[0].MMA.ReadsShared {
-		tiles = append(tiles, beyond)
 	}
 	return tiles
 }

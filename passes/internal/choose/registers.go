@@ -283,8 +283,9 @@ func (s *search) operandRegisters(c *candidate, work *loopWork) int {
 			}
 			switch {
 			case !f.isInRegisters(side):
-			case f.routes[side] != direct && !f.MMA.ReadsShared && !f.Promote && f.readsAlongK() > 1:
-				total += max(early, withNextReads(fragments/f.readsAlongK())) // it streams through k
+			case f.routes[side] != direct && !f.MMA.ReadsShared && !f.Promote && f.readsAlongK() > 1: // it streams through k
+				each := fragments / []ir.Spread{f.M, f.N}[side].Repeats() / f.K.Repeats()
+				total += max(early, edit.CeilDiv(withNextReads(fragments/f.readsAlongK()), each)*each)
 			case f.routes[side] == staged && !f.MMA.ReadsShared && f.Promote && (side == 0) == (f.M.Repeats() >= f.N.Repeats()):
 				each := fragments / []ir.Spread{f.M, f.N}[side].Repeats() / f.K.Repeats()
 				// the early reads that it cannot do without

@@ -412,7 +412,11 @@ func (e *estimator) penalties() float64 {
 	factor := 1 + unusualPenalty*(doublings(e.threads, usualThreads)+doublings(e.largest, e.threads*e.usualPerThread))
 	factor += unrollPenalty * float64(max(0, e.prefetch-2))
 	over := func(x, limit int) float64 { return max(1, float64(x)/float64(limit)) }
-	spills := over(e.registers, min(e.target.Registers, e.target.UnitRegisters/e.threads))
+	share := e.target.UnitRegisters / e.threads
+	if e.target.KeepsOrder { // such an assembler takes up to twice the estimate, and spills sooner than reorder
+		share /= 2
+	}
+	spills := over(e.registers, min(e.target.Registers, share))
 	factor *= spills * spills
 	// The further a candidate is from fitting, the higher its penalty, so that a walk finds the way back.
 	excess := over(e.perThread, mostChosenPerThread) * over(e.openTile, e.tileLimit) *

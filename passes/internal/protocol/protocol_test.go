@@ -126,7 +126,7 @@ var mutations = []struct {
 		wait.Args[1] = with(ir.Xor, wait.Args[1], 1)
 	}, "refilled before its readers"},
 	{"too few bytes expected", ring, func(m mutant) { m.first(simt.MbarrierExpect).Imm -= 16 }, "bytes that an mbarrier expects"},
-	{"box smaller than expected", ring, func(m mutant) { m.mapOf(m.first(simt.TMALoad)).Box[1] /= 2 }, "bytes that an mbarrier expects"},
+	{"box smaller than expected", ring, func(m mutant) { m.mapOf(m.first(simt.TMALoad)).Box[1] /= 2 }, "another box than its map has"},
 	{"copy always to the first slot", ring, func(m mutant) { m.first(simt.TMALoad).Args[1] = constant(0) }, "complete on different mbarriers"},
 	{"multicast to part of the cluster", clustered, func(m mutant) {
 		for _, op := range m.all(simt.TMALoad) {

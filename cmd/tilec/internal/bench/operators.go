@@ -220,7 +220,7 @@ func topkSoftmax(p *problem, sizes []int) {
 	tokens, top := sizes[0], sizes[2]
 	logits := p.input("logits", tilec.F32, normal, sizes[:2]...)
 	share, chosen := p.output("share", tilec.F32, tokens, top), p.output("chosen", tilec.I32, tokens, top)
-	p.kernel = "topk_softmax"
+	p.kernel, p.options.Set = "topk_softmax", map[string]string{"TOP": strconv.Itoa(top)}
 	p.expectRows([]view{share, chosen}, func(token int) [][]float64 {
 		row := logits.slab(token)
 		order, values := make([]float64, len(row)), make([]float64, top)
