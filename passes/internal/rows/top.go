@@ -54,7 +54,10 @@ func pickInTurn(b *edit.Builder, top, ranks *ir.Op) []*ir.Op {
 	rows := top.Axes.Without(ranks.Axis)
 	results, last := b.DeclareEach("top", top.Axes, b.Identities(c)), b.DeclareEach("last", rows, b.Identities(c))
 	taken := b.DeclareEach("taken", edit.AxesOf(ranks.Args...), []*ir.Op{b.Int(0)})[0]
-	count := b.Distance(ranks.Args[0], ranks.Args[1], cmp.Or(ranks.Axis.Fixed, math.MaxInt32))
+	count := ranks.Args[1] // as it stands, the host can compute it
+	if start, known := ranks.Args[0].Int(); !known || start != 0 {
+		count = b.Distance(ranks.Args[0], count, cmp.Or(ranks.Axis.Fixed, math.MaxInt32))
+	}
 	b.For(&ir.Axis{Name: ranks.Axis.Name + ".each", Span: top.Span, Fixed: 1}, b.Int(0), count, func() {
 		step := b.Get(taken)
 		remains := b.Op(ir.Or, elem.Bool, b.Op(ir.Eq, elem.Bool, step, b.Int(0)), precedes(b, b.GetEach(last), pairs))
