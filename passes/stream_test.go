@@ -52,7 +52,7 @@ func TestTheSearchFindsTheTimedTiles(t *testing.T) {
 		{"transpose", "T=f16", "N=16 C=3 D=61 H=223 W=225", map[string]int{"n": 1, "c": 4, "w": 2048}},
 		{"transpose", "T=f32", "N=5 C=67 D=31 H=57 W=113", map[string]int{"n": 1, "c": 128, "w": 32}},
 		{"transpose", "T=f16", "N=4096", map[string]int{"n": 1, "c": 64, "w": 128}}, // as a build without sizes sees it
-		{"quantize", "", "M=4096 K=7168", map[string]int{"m": 1, "g": 32}},
+		{"quantize", "", "M=4096 K=7168", map[string]int{"m": 4, "g": 8}},
 		{"convert", "", "N=16777216", map[string]int{"n": 4096}},
 	} {
 		k, r := request(t, c.kernel, "sm_90a", c.params, c.sizes)

@@ -45,8 +45,12 @@ type Estimate struct {
 	// Unit is the time of the busiest unit. Memory, Cache and Matrix are the whole card's work of those kinds.
 	Unit, Memory, Cache, Matrix Amount
 	busiest                     Amount // its iterations of the main loop
+	requests                    Amount // the time in which TMA asks for straddled lines
 	Cycles                      Amount
 }
+
+// straddledRequests is a factor on the cache's time for such rows, from one H100's time at 4000 × 4104 × 4040.
+const straddledRequests = 0.85
 
 // whole stands for 1 in the fractions that formulas hold.
 const whole = 1024
@@ -79,6 +83,9 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 	}
 	onEachUnit := func(perTile Amount) Amount { return perTile.wholeOver(Number(whole)).times(tiles).over(s.Units) }
 	e.Cache = onEachUnit(fetched[0].Scaled(k.RowTraffic).times(rows).plus(fetched[1].times(columns)))
+	if m.Straddles {
+		e.requests = onEachUnit(fetched[0].times(rows).plus(fetched[1].times(columns))).Scaled(straddledRequests)
+	}
 	e.Matrix = onEachUnit(e.Matrix.times(rows.Scaled(1 - k.AbsentRows).plus(Number(whole * k.AbsentRows))))
 	e.Memory = s.Bytes.Scaled(1 / m.MemoryBytes)
 	ifAllBusy := e.Memory.times(e.busiest).times(s.Units).over(tiles.times(e.Iterations).atLeast(one))
@@ -93,11 +100,12 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 func (m *Model) Floor(e Estimate, s *Sizes) float64 {
 	perTile := m.store + e.Iterations.number*(m.perRound[m.Main]/float64(m.Resident)+m.perWorkgroup[m.Main])
 	e.Unit, e.Memory, e.Cache = Number(perTile*e.Tiles.number/s.Units.number), s.Bytes.Scaled(1/m.MemoryBytes), e.Cache.Scaled(0.5)
+	e.requests = e.requests.Scaled(0.5)
 	return (e.longest(m.k).number + m.k.Start) * m.Penalty
 }
 
 func (e *Estimate) longest(k *Constants) Amount {
-	return e.mix(k.UnitBound).atLeast(e.mix(k.MemoryBound)).atLeast(e.mix(k.PowerBound))
+	return e.mix(k.UnitBound).atLeast(e.mix(k.MemoryBound)).atLeast(e.mix(k.PowerBound)).atLeast(e.requests)
 }
 
 // Bound names what takes longest, in an estimate of known sizes.

@@ -22,6 +22,7 @@ type Workload struct {
 	Waves, Resident int // a workgroup's that multiply, and the workgroups that share a unit
 	Specialized     bool
 	WavesShareLoop  bool
+	Straddles       bool // TMA copies rows that do not begin on a sector, and so asks for two lines in place of each
 	Operands        OperandKind
 	Store           Store
 	Sharing

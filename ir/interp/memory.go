@@ -288,11 +288,12 @@ func (m *machine) update(op *ir.Op, offsets, places []int64, value *tile) {
 			return mem.typ.Encode(realBinary[code](mem.typ.Decode(x), mem.typ.Decode(y)))
 		}
 	}
+	terms := m.windows.volume(m.plan.summedInTiles[op])
 	for i, offset := range offsets {
 		switch {
 		case offset < 0:
 		case places != nil:
-			found[i] = mem.expected.update(places[i], mem.at(offset), value.bits[i], value.boundAt(i), code, join)
+			found[i] = mem.expected.update(places[i], mem.at(offset), value.bits[i], value.boundAt(i), terms, code, join)
 		default:
 			found[i] = mem.at(offset)
 			mem.put(offset, join(found[i], value.bits[i]))

@@ -21,18 +21,23 @@ type plan struct {
 	needed      map[*ir.Op]bool   // the values to compute; a product inside a sum is not among them
 	terms       map[*ir.Op][]term // of each sum that is computed as matrix products
 	accumulated map[*ir.Op]*ir.Op // for each `v += sum` of a plain loop, the sum
+	// summedInTiles has, for an atomic on 16-bit floats, the axes over which each tile adds a rounded part of a sum.
+	summedInTiles map[*ir.Op]ir.Axes
 }
 
 func newPlan(j *job) *plan {
 	p := &plan{
 		position: map[*ir.Axis]int{}, extents: map[*ir.Axis]int{}, tiles: map[*ir.Axis]int{}, isFree: map[*ir.Axis]bool{},
-		needed: map[*ir.Op]bool{}, terms: map[*ir.Op][]term{}, accumulated: map[*ir.Op]*ir.Op{},
+		needed: map[*ir.Op]bool{}, terms: map[*ir.Op][]term{}, accumulated: map[*ir.Op]*ir.Op{}, summedInTiles: map[*ir.Op]ir.Axes{},
 	}
 	j.plan = p
 	m := j.newMachine(context.Background())
 	j.kernel.Body.Walk(func(op *ir.Op) {
 		if op.Code == ir.Grid || op.Code == ir.For || op.Code == ir.Whole {
 			p.declare(op, m)
+		}
+		if op.Code == ir.Atomic && op.Arg.Type.Bits() == 16 {
+			p.findSumsInTiles(op, op.Args[len(op.Args)-1], map[*ir.Op]bool{})
 		}
 	})
 	p.markStatements(j.kernel.Body, nil)
@@ -47,6 +52,18 @@ func newPlan(j *job) *plan {
 		p.divide(axes, max(2*float64(j.options.Workers), 8/j.options.Sample))
 	}
 	return p
+}
+
+func (p *plan) findSumsInTiles(atomic, value *ir.Op, seen map[*ir.Op]bool) {
+	if seen[value] {
+		return
+	}
+	if seen[value] = true; value.Code == ir.ReduceSum && p.isFree[value.Axis] {
+		p.summedInTiles[atomic] = p.summedInTiles[atomic].Union(ir.Axes{value.Axis})
+	}
+	for _, arg := range value.Args {
+		p.findSumsInTiles(atomic, arg, seen)
+	}
 }
 
 // ordered sorts axes as they were declared, which tends to put the contiguous one last.

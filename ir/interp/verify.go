@@ -73,7 +73,8 @@ func (e *expected) set(place int64, bits uint64, bound float64) {
 }
 
 // update does an atomic on an element that held initial before the run, and returns what it found.
-func (e *expected) update(place int64, initial, bits uint64, bound float64, code ir.Code, join func(x, y uint64) uint64) uint64 {
+// With other tiles it could be as many as so many terms.
+func (e *expected) update(place int64, initial, bits uint64, bound float64, terms int, code ir.Code, join func(x, y uint64) uint64) uint64 {
 	if e.stored[place] {
 		initial = e.at(place)
 	}
@@ -90,9 +91,10 @@ func (e *expected) update(place int64, initial, bits uint64, bound float64, code
 		e.atomics = make([]atomicSum, len(e.stored))
 	}
 	sum := &e.atomics[place]
-	if sum.terms++; sum.terms == 1 {
+	if sum.terms == 0 {
 		sum.magnitude = float32(math.Abs(e.typ.Decode(initial)))
 	}
+	sum.terms = int32(min(int(sum.terms)+terms, math.MaxInt32))
 	sum.magnitude += float32(math.Abs(e.typ.Decode(bits)))
 	return initial
 }

@@ -18,15 +18,19 @@ import (
 // Spills warns of each step of the variant that spills registers, and passes on what its
 // assembler says will be slow.
 func (c *Choice) Spills(variant abi.Variant, usages assembler.Usages) (warnings []*diag.Diagnostic) {
+	harmless := 0
+	if c.instance != nil && c.instance.target.Vendor == target.NVIDIA { // ptxas parks a few registers when it starts too many loads at once
+		harmless = 32
+	}
 	for i, step := range variant.Steps {
 		usage := usages[step.Symbol]
-		if usage.ScratchBytes == 0 && len(usage.Warnings) == 0 {
+		if usage.ScratchBytes <= harmless && len(usage.Warnings) == 0 {
 			continue
 		}
 		var d *diag.Diagnostic
 		at, tile := c.largestTile(i)
 		losses := usage.Warnings
-		if usage.ScratchBytes > 0 {
+		if usage.ScratchBytes > harmless {
 			d = diag.Warningf(at, "registers spill: each thread keeps %d bytes in scratch memory", usage.ScratchBytes)
 		} else {
 			d, losses = diag.Warningf(at, "ptxas says: %s", losses[0]), losses[1:]

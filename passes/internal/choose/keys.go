@@ -55,6 +55,9 @@ func (s *stepper) checkKeys(dots []*ir.Op) error {
 	case w.Scheduler == ir.Specialized && !s.target.TMA, w.Cluster != nil && !s.target.Clusters:
 		return diag.Errorf(s.at("scheduler", "cluster"), "%s has neither specialized waves nor clusters", s.target.Name).
 			Helpf("use scheduler = intrawave or interwave, and leave cluster out")
+	case w.Combine == ir.InCluster && !s.target.Clusters:
+		return diag.Errorf(s.at("combine"), "combine = cluster does not fit: %s has no clusters", s.target.Name).
+			Helpf("use combine = launch, or leave it out")
 	case w.Resident != 0 && (!s.target.TMA || w.Scheduler != "" && w.Scheduler != ir.Specialized):
 		return diag.Errorf(s.at("resident"), "resident needs scheduler = specialized, which only sm_90a has")
 	case len(dots) == 0 && (w.MMA != nil || w.Scheduler == ir.Specialized || needsProducer(w) || w.Combine == ir.ByLast):

@@ -5,6 +5,7 @@ import (
 
 	"tilec/internal/diag"
 	"tilec/passes/internal/edit"
+	"tilec/passes/internal/plan"
 )
 
 const (
@@ -19,6 +20,8 @@ const (
 
 	widenedPenalty = 2 // operands are widened only if the schedule leaves no other way
 	inPartsPenalty = 2 // nothing hides the loads of parts
+	// crowdedPenalty is for three warpgroups that unpack wgmma's operand, which an H100 runs 20 to 30% slower than the model says.
+	crowdedPenalty = 1.25
 	// A candidate that would spill loses to all that would not. If all would, the least is best.
 	spillPenalty, spillExponent = 4, 8
 )
@@ -101,6 +104,9 @@ func (s *search) penaltyOf(c *candidate) float64 {
 	}
 	if c.inParts {
 		penalty *= inPartsPenalty
+	}
+	if lead := &c.fits[0]; lead.MMA.ReadsShared && lead.routes[0] == unpacked && c.threads > 2*plan.WarpgroupThreads && c.warps[2] == 1 {
+		penalty *= crowdedPenalty
 	}
 	if limit := s.registerLimit(c); c.registers > limit {
 		penalty *= min(spillPenalty*math.Pow(float64(c.registers)/float64(limit), spillExponent), 1<<40)

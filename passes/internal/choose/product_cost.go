@@ -40,6 +40,9 @@ func (s *search) workloadOf(c *candidate) cost.Workload {
 		Store:   s.storeOf(c),
 		Sharing: cost.Sharing{Multicast: 1, Ways: 1}, Penalty: s.penaltyOf(c),
 	}
+	for side, o := range lead.sides {
+		w.Straddles = w.Straddles || lead.routes[side] != produced && c.specialized && len(o.loads) > 0 && s.straddlesLines(o.loads[0])
+	}
 	if t := lead.MMA.A.Type; t.IsInt() {
 		w.Operands = cost.Integers
 	} else if t.Bits() <= 8 {
@@ -187,7 +190,8 @@ func (s *search) operandCost(c *candidate, f *fit, side int) (instructions, shar
 	if o.value.Type != typ {
 		work += conversionInstructions
 	}
-	if typ.Bits() == 16 && len(o.loads) > 0 && o.loads[0].Type.IsInt() { // two at a time
+	byPairs := typ.Bits() == 16 && len(o.loads) > 0 && o.loads[0].Type.IsInt()
+	if byPairs {
 		work = edit.CeilDiv(work, 2)
 	}
 	if f.routes[side] == produced {
@@ -204,11 +208,10 @@ func (s *search) operandCost(c *candidate, f *fit, side int) (instructions, shar
 		}
 		// As measured beside wgmma, narrow loads find the rest of a line in the first-level cache.
 		keepsLines := f.MMA.ReadsShared && !c.specialized && s.widthOf(c, load)*load.Type.Bits() < 8*widestAccess
-		if dim := load.Arg.Storage.Inner; dim >= 0 && !o.packed && !keepsLines &&
-			s.planner.typical(load.Arg.Shape[dim])*load.Type.Bits()%(8*sectorBytes) != 0 {
-			bytes *= 2 // each row of the tile straddles two lines
+		if !o.packed && !keepsLines && s.straddlesLines(load) {
+			bytes *= 2
 		}
-		if inner != o.k && f.routes[side] != copied {
+		if inner != o.k && f.routes[side] != copied && (!byPairs || f.routes[side] != unpacked) {
 			instructions += elements / handlers
 		}
 		cached += bytes
@@ -237,6 +240,16 @@ func (s *search) operandCost(c *candidate, f *fit, side int) (instructions, shar
 		instructions += fragments
 	}
 	return instructions, shared, cached
+}
+
+// straddlesLines reports whether each row of a load's tile takes two cache lines for one.
+func (s *search) straddlesLines(load *ir.Op) bool {
+	dim := load.Arg.Storage.Inner
+	if dim < 0 {
+		return false
+	}
+	bits := s.planner.typical(load.Arg.Shape[dim]) * load.Type.Bits()
+	return bits%(8*sectorBytes) != 0 && (bits > 8*sectorBytes || len(load.Arg.Shape) < 3) // else its rows are blocks of a longer one
 }
 
 // arrivesInPlace reports whether an earlier product leaves an operand where this one takes it.

@@ -59,7 +59,7 @@ func (s *search) consumerRegisters(c *candidate) int {
 
 // producerRegisters is what a producer's threads keep.
 func (s *search) producerRegisters(c *candidate) int {
-	const least, usual, perCopy, most = 24, 40, 4, 104
+	const least, usual, perCopy, most = 32, 40, 4, 104
 	switch {
 	case c.producerThreads > s.target.WaveSize:
 		wanted := usual + perCopy*s.producerCopies(c)

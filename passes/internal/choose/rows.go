@@ -30,7 +30,12 @@ func (p *planner) settleRows(k *ir.Kernel) ([]*ir.Kernel, error) {
 		return []*ir.Kernel{k}, nil
 	}
 	p.readLaunches(k)
-	rows.ExpandTops(k, p.prefersSorting)
+	rows.ExpandTops(k, p.prefersSorting, func(axis *ir.Axis) bool {
+		if open := rows.Open(k); len(open) == 1 && open[0] == axis {
+			p.holdIfShort(k, axis)
+		}
+		return axis.Fixed > 0
+	})
 	edit.CSE(k.Body)
 	for _, axis := range slices.Backward(rows.Open(k)) {
 		p.holdIfShort(k, axis)

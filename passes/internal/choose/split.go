@@ -130,6 +130,9 @@ func (p *planner) addWorkspace(v *ir.Var, ways int, s *stepper) *ir.Arg {
 	if len(p.result.Steps) > 1 { // an earlier loop may have carried the same variable
 		arg.Name += strconv.Itoa(len(p.result.Steps))
 	}
+	for slices.ContainsFunc(s.step.Kernel.Args, func(other *ir.Arg) bool { return other.Name == arg.Name }) {
+		arg.Name += ".more" // the compiler's own variables may share a name
+	}
 	axes := s.partialAxes(v)
 	for _, axis := range axes {
 		arg.Shape = append(arg.Shape, edit.Formula(s.Decl(axis).Args[1]))

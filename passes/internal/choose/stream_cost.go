@@ -40,7 +40,7 @@ const (
 	setupInstructions  = 40 // to find a workgroup's tile
 	loopInstructions   = 10
 	accessInstructions = 4 // with its address and its mask
-	addressRegisters   = 16
+	addressRegisters   = 20
 	usualVector        = 8 // elements
 	// repeatedShare is what a prefetch past the last tile costs. It loads that tile again, in part from the nearest cache.
 	repeatedShare = 0.25
@@ -308,6 +308,10 @@ func (e *estimator) addReduction(r streamReduction) {
 	if r.deferred {
 		times = 1
 	}
+	if r.scans { // ptxas was seen to keep two more registers for each element of a long scan
+		const short = 26
+		e.registers += 2 * max(0, e.held[r.shape]-short)
+	}
 	lanes := max(1, min(along.threads, e.target.WaveSize/along.place))
 	d, steps := e.demandOf(shape.region), math.Log2(float64(lanes))
 	d.instructions += 2 * steps * results * times
@@ -352,7 +356,11 @@ func (e *estimator) findResidency() {
 func (e *estimator) addUp() {
 	workgroups := float64(e.groups)
 	for _, axis := range e.grid {
-		workgroups = min(workgroups*float64(e.tileCount(axis)), mostCounted)
+		count := float64(e.tileCount(axis))
+		if e.rough[axis] && e.tiles[axis] > 1 { // the last tile is half empty on average
+			count += 0.5
+		}
+		workgroups = min(workgroups*count, mostCounted)
 	}
 	e.workgroups = int(min(workgroups, 1<<40)) * e.ways
 	shares := 0.0 // bytes, of one workgroup

@@ -90,6 +90,7 @@ type streamReduction struct {
 	shape, axis int
 	// deferred says that threads keep partial results through a plain loop, and combine them after it.
 	deferred bool
+	scans    bool
 }
 
 // workloadBuilder builds a workload.
@@ -312,7 +313,7 @@ func (s *workloadBuilder) count(op *ir.Op) {
 	}
 	if op.Code.IsReduction() || op.Code == ir.Scan {
 		deferred := s.Decl(op.Axis).Code == ir.For && op.Axis.Fixed == 0 && op.Code != ir.Scan && op.CombinedBy().Commutative
-		w.reductions = append(w.reductions, streamReduction{at, s.place(op.Axis), deferred})
+		w.reductions = append(w.reductions, streamReduction{at, s.place(op.Axis), deferred, op.Code == ir.Scan})
 	}
 }
 

@@ -28,7 +28,7 @@ const (
 	Passed   Verdict = "passed"
 	Idle     Verdict = "idle"      // nothing was wrong, but it stored no element that could be judged
 	TooLong  Verdict = "too long"  // the passes took it, but its code was not built: see Settings.Lines
-	TooLarge Verdict = "too large" // its steps and whole axes alone make a tile beyond the manual's limit
+	TooLarge Verdict = "too large" // it is beyond a limit that the manual states
 	Invalid  Verdict = "invalid"   // the checker refuses it, which is the generator's mistake
 	Refused  Verdict = "refused"   // the compiler fails on it with no schedule key set, or breaks on one
 	Wrong    Verdict = "wrong"
@@ -67,6 +67,9 @@ func (o Outcome) Symptom() string {
 	return string(o.Verdict) + ": " + strings.Join(words[:min(len(words), 12)], " ")
 }
 
+// statedLimit matches the refusals that docs/language.md announces.
+var statedLimit = regexp.MustCompile("the program fixes its size|must wait in the workspace .* but the host does not know")
+
 // run holds the compiler to its promise: it refuses a schedule with a diagnostic, or its code
 // does what the interpreter does. On the device "interp:TARGET" the code is only built.
 func run(c Case, settings Settings) Outcome {
@@ -83,7 +86,7 @@ func run(c Case, settings Settings) Outcome {
 	case ctx.Err() != nil:
 		t.outcome.Message = map[bool]string{true: "in the compiler", false: "in the launch or the interpreter"}[t.outcome.Verdict == Refused]
 		t.outcome.Verdict = TimedOut
-	case IsRefusal(err) && strings.Contains(err.Error(), "the program fixes its size"):
+	case IsRefusal(err) && statedLimit.MatchString(err.Error()):
 		t.outcome.Verdict = TooLarge
 	case err != nil:
 		t.outcome.Message = err.Error()
