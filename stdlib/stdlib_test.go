@@ -46,7 +46,27 @@ var signatures = map[string]string{
 		"(x: T[S, H, D], position: i32[S], cos: f32[P, D / 2], sin: f32[P, D / 2]) -> (y: T[S, H, D])",
 	"kv_append": "<T = bf16, TKV = T, PAGE = 16>" +
 		"(k: T[S, HK, D], v: T[S, HK, D], slot: i32[S], inout k_cache: TKV[P, PAGE, HK, D], inout v_cache: TKV[P, PAGE, HK, D])",
+
+	"attention": "<T = bf16, CAUSAL = 0, D = 128, DV = D, STEP = 64>(" + attentionInputs + ", cap?: f32, sinks?: f32[HQ])" +
+		" -> (o: T[SQ, HQ, DV], lse: f32[HQ, SQ])",
+	"attention_backward": "<T = bf16, CAUSAL = 0, D = 128, DV = D>(" + attentionInputs + ", o: T[SQ, HQ, DV], lse: f32[HQ, SQ], grad: T[SQ, HQ, DV], cap?: f32)" +
+		" -> (dq: T[SQ, HQ, D], dk: T[SK, HK, D], dv: T[SK, HK, DV])",
+	"paged_attention": "<T = bf16, TKV = T, D = 128, PAGE = 16>(q: T[B, HQ, D], k_cache: TKV[P, PAGE, HK, D], v_cache: TKV[P, PAGE, HK, D], " +
+		"table: i32[B, L], length: i32[B], scale: f32, window?: i32, cap?: f32, sinks?: f32[HQ]) -> (o: T[B, HQ, D])",
+	"mla_decode": "<T = bf16, DV = 512, D = 576, PAGE = 64>" +
+		"(q: T[B, H, D], cache: T[P, PAGE, D], table: i32[B, L], length: i32[B], scale: f32) -> (o: T[B, H, DV])",
+	"moe":        expertParameters + "(x: T[S, H], logits: f32[S, E], " + expertWeights + ") -> (y: T[S, H])",
+	"moe_routed": expertParameters + "(x: T[S, H], share: f32[S, TOP], chosen: i32[S, TOP], " + expertWeights + ") -> (y: T[S, H])",
+	"conv2d": "<T = bf16, STRIDE = 1, PAD = 0, DILATION = 1, GROUPS = 1>(x: T[B, H, W, C], w: T[F, R, S, C / GROUPS], bias?: T[F]) -> " +
+		"(y: T[B, (H + 2 * PAD - DILATION * (R - 1) - 1) / STRIDE + 1, (W + 2 * PAD - DILATION * (S - 1) - 1) / STRIDE + 1, F])",
 }
+
+const (
+	attentionInputs  = "q: T[SQ, HQ, D], k: T[SK, HK, D], v: T[SK, HK, DV], q_start: i32[B + 1], k_start: i32[B + 1], scale: f32, window: i32"
+	expertParameters = "<T = bf16, TOP = 8, TW = T, TS = f32, GN = 128, GK = 128>"
+	expertWeights    = "w1: TW[E, 2 * I, H], w2: TW[E, H, I], scale1?: TS[E, cdiv(2 * I, GN), cdiv(H, GK)], scale2?: TS[E, cdiv(H, GN), cdiv(I, GK)], " +
+		"zero1?: u8[E, cdiv(2 * I, GN), cdiv(H, GK)], zero2?: u8[E, cdiv(H, GN), cdiv(I, GK)]"
+)
 
 func kernel(t *testing.T, name string) *dsl.Kernel {
 	src, ok := stdlib.Source(name)

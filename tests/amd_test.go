@@ -86,6 +86,9 @@ func TestTheStdlibNeverSpills(t *testing.T) {
 						"swiglu_quant": {"M": 4096, "N": 14336}, "topk_softmax": {"S": 8192, "E": 128}, "sample": {"S": 64, "V": 128256},
 						"rope": {"S": 8192, "H": 40, "P": 8192}, "kv_append": {"S": 8192, "HK": 8, "D": 128, "P": 1024},
 					}[kernel]
+					if sizes := layerSizes[kernel]; sizes != nil {
+						options.Sizes = sizes
+					}
 					if options.Sizes == nil {
 						options.Sizes = cube
 					}

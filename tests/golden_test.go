@@ -2,6 +2,7 @@ package tests
 
 import (
 	"flag"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,8 +22,22 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 // goldenTargets has one target for each set of instructions.
 var goldenTargets = []string{"gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_80", "sm_89", "sm_90a"}
 
+// layerSizes has a model's sizes for the stdlib's kernels whose code is too long for a golden file at any size.
+var layerSizes = map[string]map[string]int{
+	"attention":          {"SQ": 8192, "SK": 8192, "HQ": 32, "HK": 8, "B": 2},
+	"attention_backward": {"SQ": 8192, "SK": 8192, "HQ": 32, "HK": 8, "B": 2},
+	"paged_attention":    {"B": 32, "HQ": 32, "HK": 8, "P": 8192, "L": 256},
+	"mla_decode":         {"B": 32, "H": 16, "P": 2048, "L": 64},
+	"moe":                {"S": 16, "E": 128, "H": 2048, "I": 768},
+	"moe_routed":         {"S": 8192, "E": 128, "H": 2048, "I": 768},
+	"conv2d":             {"B": 64, "H": 56, "W": 56, "C": 256, "F": 256, "R": 3, "S": 3},
+}
+
 // smallest returns the sizes and keys of the shortest code that still uses a target's own instructions.
 func smallest(kernel, target string) (map[string]int, string) {
+	if sizes := layerSizes[kernel]; sizes != nil {
+		return maps.Clone(sizes), ""
+	}
 	switch kernel {
 	case "convert":
 		return map[string]int{"N": 4096}, "block=n:256 warps=n:1"
@@ -64,6 +79,9 @@ func smallest(kernel, target string) (map[string]int, string) {
 func TestGoldenIR(t *testing.T) {
 	t.Parallel()
 	for _, kernel := range stdlib.Names() {
+		if layerSizes[kernel] != nil {
+			continue
+		}
 		t.Run(kernel, func(t *testing.T) {
 			got := &txtar.Archive{}
 			for _, target := range goldenTargets {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,7 +22,10 @@ type repeatCase struct {
 var repeatCases = []repeatCase{
 	{"add_rmsnorm", []string{"M=16,H=7168"}, []string{"M=4096,H=7168"}, "M=5,H=200"},
 	{"argmax", []string{"M=1,N=151936"}, []string{"M=256,N=151936"}, "M=5,N=200"},
+	{"attention --set CAUSAL=1 --value window=0", []string{"SQ=16,SK=8192,HQ=32,HK=8,B=2"}, []string{"SQ=4096,SK=4096,HQ=16,HK=4,B=3"}, "SQ=9,SK=9,HQ=2,HK=1,B=2"},
+	{"attention_backward --set CAUSAL=1 --value window=0", []string{"SQ=16,SK=4096,HQ=8,HK=8,B=2"}, []string{"SQ=2048,SK=2048,HQ=16,HK=4,B=3"}, "SQ=9,SK=9,HQ=2,HK=1,B=2"},
 	{"cgemm", []string{"M=16,N=4096,K=4096"}, []string{"M=2048,N=2048,K=2048"}, "M=5,N=24,K=64"},
+	{"conv2d --set PAD=1", []string{"B=1,H=7,W=7,C=512,F=512,R=3,S=3"}, []string{"B=32,H=28,W=28,C=128,F=128,R=3,S=3"}, "B=1,H=5,W=4,C=8,F=8,R=3,S=3"},
 	{"convert", []string{"N=65536"}, []string{"N=16777216"}, "N=1003"},
 	{"convert --set TX=f8 --set TY=bf16", nil, []string{"N=16777216"}, ""},
 	{"cumsum", []string{"M=1,N=151936"}, []string{"M=4096,N=5120"}, "M=5,N=200"},
@@ -39,7 +41,11 @@ var repeatCases = []repeatCase{
 	{"gemm_w4", []string{"M=1,N=4096,K=14336", "M=16,N=8192,K=8192"}, []string{"M=2048,N=4096,K=4096"}, "M=5,N=24,K=256"},
 	{"kv_append", []string{"S=16,HK=8,D=128,P=4"}, []string{"S=256,HK=128,D=128,P=16"}, "S=4,HK=2,D=8,P=4"},
 	{"layernorm", []string{"M=1,H=65536"}, []string{"M=4096,H=5120"}, "M=5,H=200"},
+	{"mla_decode", []string{"B=1,L=256,P=256,H=16"}, []string{"B=32,L=32,P=1024,H=128"}, "B=1,L=1,P=1,H=2"},
+	{"moe", []string{"S=4,E=32,H=2048,I=768"}, []string{"S=512,E=32,H=1024,I=512"}, "S=3,E=9,H=32,I=16"},
 	{"moe_gemm", []string{"R=256,G=32,N=2048,K=768", "R=16,G=8,N=4096,K=2048"}, []string{"R=8192,G=32,N=2048,K=768"}, "R=9,G=2,N=24,K=64"},
+	{"moe_routed --set TW=f8 --set scale1=given --set scale2=given --set TOP=2", []string{"S=4,E=8,H=2048,I=768"}, []string{"S=256,E=8,H=1024,I=512"}, "S=3,E=4,H=32,I=16"},
+	{"paged_attention", []string{"B=1,L=1024,P=1024,HQ=32,HK=8"}, []string{"B=16,L=128,P=2048,HQ=32,HK=8"}, "B=2,L=2,P=4,HQ=2,HK=1"},
 	{"quantize", []string{"M=16,K=7168"}, []string{"M=4096,K=7168"}, "M=5,K=256"},
 	{"rmsnorm", []string{"M=16,H=4096"}, []string{"M=4096,H=4096"}, "M=5,H=200"},
 	{"rope", []string{"S=16,H=40,P=64"}, []string{"S=256,H=640,P=256"}, "S=5,H=2,P=8"},
@@ -59,36 +65,51 @@ func repeats(emulated bool) []string {
 			shapes = strings.Fields(c.small)
 		}
 		for _, sizes := range shapes {
-			lines = append(lines, c.kernel+" --size "+sizes+expertRows(sizes)+tokenPlaces(c.kernel, sizes))
+			lines = append(lines, c.kernel+" --size "+sizes+indices(c.kernel, sizes))
 		}
 	}
 	return lines
 }
 
-// tokenPlaces gives each of S tokens a place of its own, for the kernels that take one.
-func tokenPlaces(kernel, sizes string) string {
-	var tokens int
-	argument := map[string]string{"rope": "position", "kv_append": "slot"}[kernel]
-	if _, err := fmt.Sscanf(sizes, "S=%d", &tokens); err != nil || argument == "" {
-		return ""
+// indices returns the flags that fill a kernel's tensors of indices, which bench does not make up.
+func indices(kernel, sizes string) string {
+	size := map[string]int{}
+	for term := range strings.SplitSeq(sizes, ",") {
+		name, value, _ := strings.Cut(term, "=")
+		size[name], _ = strconv.Atoi(value)
 	}
-	var places []string
-	for token := range tokens {
-		places = append(places, strconv.Itoa(tokens-1-token))
+	backwards := func(count int) func(int) int { return func(i int) int { return count - 1 - i } }
+	switch strings.Fields(kernel)[0] {
+	case "rope":
+		return valueFlag("position", size["S"], backwards(size["S"]))
+	case "kv_append":
+		return valueFlag("slot", size["S"], backwards(size["S"]))
+	case "moe_gemm":
+		return unevenBounds("rows", size["R"], size["G"])
+	case "attention", "attention_backward":
+		return unevenBounds("q_start", size["SQ"], size["B"]) + unevenBounds("k_start", size["SK"], size["B"])
+	case "moe_routed":
+		return valueFlag("chosen", 2*size["S"], func(i int) int { return i * i % size["E"] })
+	case "paged_attention", "mla_decode":
+		return valueFlag("table", size["P"], backwards(size["P"])) + valueFlag("length", size["B"], func(b int) int { return 16*size["L"] - 3*b })
 	}
-	return " --value " + argument + "=" + strings.Join(places, ",")
+	return ""
 }
 
-// expertRows shares R rows among G experts, unevenly, if the sizes have those.
-func expertRows(sizes string) string {
-	var rows, experts int
-	if _, err := fmt.Sscanf(sizes, "R=%d,G=%d", &rows, &experts); err != nil {
-		return ""
+func valueFlag(name string, count int, at func(int) int) string {
+	values := make([]string, count)
+	for i := range values {
+		values[i] = strconv.Itoa(at(i))
 	}
-	bounds := []string{"0"}
-	for expert := 1; expert < experts; expert++ {
-		shift := expert * expert % 5 * rows / (4 * experts)
-		bounds = append(bounds, strconv.Itoa(expert*rows/experts-shift))
-	}
-	return fmt.Sprintf(" --value rows=%s,%d", strings.Join(bounds, ","), rows)
+	return " --value " + name + "=" + strings.Join(values, ",")
+}
+
+// unevenBounds shares some rows among so many parts.
+func unevenBounds(name string, rows, parts int) string {
+	return valueFlag(name, parts+1, func(part int) int {
+		if part == parts {
+			return rows
+		}
+		return part*rows/parts - part*part%5*rows/(4*parts)
+	})
 }

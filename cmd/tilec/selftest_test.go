@@ -46,7 +46,7 @@ func TestTheRepeatedShapesAreWellFormed(t *testing.T) {
 		_, err = kernel.Arguments(device, sizes)
 		assert.NoError(t, err, line)
 	}
-	assert.Equal(t, " --value rows=0,6,8,16,32", expertRows("R=32,G=4,N=1,K=1"))
+	assert.Equal(t, " --value rows=0,6,8,16,32", indices("moe_gemm", "R=32,G=4,N=1,K=1"))
 }
 
 // The suite runs only on a GPU, so here it is read, and no case is chosen.

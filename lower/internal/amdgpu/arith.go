@@ -81,14 +81,18 @@ func (b *backend) TimesHalf(x, word emit.Value, half int) emit.Value {
 	return b.Generic("fma", b.NewFPExt(b.NewExtractElement(b.Cast(word, halfPair), emit.I32(half)), types.Float), x, zero)
 }
 
-// floatFromBits emits a bitcast to f32 on CDNA, or returns nil. LLVM folds the extraction of a signed
+// floatFromBits emits a bitcast to f32 or f16 on CDNA, or returns nil. LLVM folds the extraction of a signed
 // byte or half into the instruction that uses it (SDWA), and if that one takes floats, loses the
 // sign extension or encodes it as a negation. So the bits pass through an empty piece of assembly.
 func (b *backend) floatFromBits(v *simt.Value) emit.Value {
-	if b.Target.Generation != 9 || v.Type.Elem != elem.F32 || v.Args[0].Code == ir.Const {
-		return nil
+	switch {
+	case b.Target.Generation != 9 || v.Args[0].Code == ir.Const:
+	case v.Type.Elem == elem.F32:
+		return b.opaque(b.Cast(b.Get(v.Args[0]), types.Float))
+	case v.Type == simt.Of(elem.F16) && v.Args[0].Type.Elem.IsInt():
+		return b.Cast(b.opaque(b.Get(v.Args[0])), emit.TypeOf(v.Type))
 	}
-	return b.opaque(b.Cast(b.Get(v.Args[0]), types.Float))
+	return nil
 }
 
 // clamp emits the outer half of a clamp of f32, or returns nil. LLVM makes a median of it, and would move a

@@ -139,13 +139,16 @@ func registersIn(digits ir.Digits) int {
 
 // heldRegisters counts a loop's variables, the results that are not summed into one, and its largest other value.
 func (s *search) heldRegisters(c *candidate, work *loopWork) int {
-	held, other := 0, 0
+	held, other, hasSuccessor := 0, 0, false
 	for _, v := range work.live {
 		held += s.perThread(c, v.Axes)
 	}
 	for _, i := range work.products {
 		if rows, cols := c.fits[i].perThread(); s.products[i].op.Args[2].Code == ir.Const {
-			held += withSuccessor(rows * cols)
+			held += rows * cols
+			if successor := withSuccessor(rows*cols) - rows*cols; !c.specialized || !hasSuccessor { // ptxas makes one at a time
+				held, hasSuccessor = held+successor, true
+			}
 		}
 	}
 	for _, axes := range work.others {

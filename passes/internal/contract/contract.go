@@ -50,7 +50,7 @@ func Find(k *ir.Kernel) Products {
 		case op.Code == ir.ReduceSum && op.Type != elem.I64:
 			return s.contract(b, op)
 		case op.Code == ir.Add || op.Code == ir.Sub:
-			return accumulate(b, op)
+			return s.accumulate(b, op)
 		}
 		return b.Add(op)
 	})
@@ -60,14 +60,29 @@ func Find(k *ir.Kernel) Products {
 }
 
 // accumulate folds x ± (a chain of Dots from zero) into the chain.
-func accumulate(b *edit.Builder, op *ir.Op) *ir.Op {
-	for side, dot := range slices.Backward(op.Args) {
-		start := op.Args[1-side]
-		if dot.Code == ir.Dot && startsAtZero(dot) && dot.Axes.Covers(start.Axes) && (op.Code == ir.Add || side == 1) {
-			return rechain(b, dot, start, op.Code == ir.Sub)
+func (s *finder) accumulate(b *edit.Builder, op *ir.Op) *ir.Op {
+	for side, term := range slices.Backward(op.Args) {
+		start, dot := op.Args[1-side], term
+		if s.sumsOneIndex(term) && !start.Axes.Has(term.Axis) {
+			dot = term.Args[0]
 		}
+		if dot.Code != ir.Dot || !startsAtZero(dot) || !dot.Axes.Covers(start.Axes) || op.Code == ir.Sub && side == 0 {
+			continue
+		}
+		chain := rechain(b, dot, start, op.Code == ir.Sub)
+		if dot == term {
+			return chain
+		}
+		sum := edit.Copies{}.Op(term)
+		sum.Args[0] = chain
+		return b.Add(sum)
 	}
 	return b.Add(op)
+}
+
+// sumsOneIndex reports whether a sum is over a loop whose step is 1, and whose index every row has.
+func (s *finder) sumsOneIndex(op *ir.Op) bool {
+	return op.Code == ir.ReduceSum && op.Axis.Fixed == 1 && s.Decl(op.Axis).Code == ir.For && len(s.Bounds(op.Axis)) == 0
 }
 
 func startsAtZero(op *ir.Op) bool {

@@ -184,20 +184,27 @@ func (t *tiler) grid(decl *ir.Op) {
 	counts, total := map[*ir.Op]*ir.Op{}, t.Int(t.Step.ClusterSize)
 	for _, inner := range nest {
 		counts[inner] = t.tileCount(inner)
-		total = t.Math(ir.Mul, total, counts[inner])
 		t.scalar(inner.Args[0])
 		t.scalar(inner.Args[1])
 	}
+	paired := t.findPairing(nest, counts)
+	if paired != nil {
+		counts[paired.decl] = paired.count(t)
+	}
+	for _, inner := range nest {
+		total = t.Math(ir.Mul, total, counts[inner])
+	}
 	work := func(position *ir.Op) {
-		t.decode(nest, counts, t.Assume(position, simt.MaxSize))
-		for _, inner := range nest[:len(nest)-1] {
-			for _, op := range inner.Body.Ops {
-				if op.Code != ir.Grid {
-					t.scalar(op)
-				}
-			}
+		position = t.Assume(position, simt.MaxSize)
+		tiles := t.decode(nest, counts, position)
+		if paired == nil {
+			t.oneTile(nest, tiles, position)
+			return
 		}
-		t.block(t.Work())
+		paired.each(t, tiles[paired.decl], func(tile *ir.Op) {
+			tiles[paired.decl] = tile
+			t.oneTile(nest, tiles, position)
+		})
 	}
 	switch t.Step.Schedule.Combine {
 	case ir.ByLast:
@@ -225,6 +232,25 @@ func (t *tiler) grid(decl *ir.Op) {
 	t.Set(t.cursor, t.Math(ir.Sub, t.Get(t.cursor), total))
 }
 
+// oneTile emits the work at a tile of each axis of a nest, or of each cluster.
+func (t *tiler) oneTile(nest []*ir.Op, tiles map[*ir.Op]*ir.Op, position *ir.Op) {
+	for _, decl := range nest {
+		tile := tiles[decl]
+		if decl.Axis == t.Step.Cluster {
+			tile = t.Math(ir.Add, t.With(ir.Mul, tile, t.Step.ClusterSize), t.With(ir.Rem, position, t.Step.ClusterSize))
+		}
+		t.place(decl, tile)
+	}
+	for _, inner := range nest[:len(nest)-1] {
+		for _, op := range inner.Body.Ops {
+			if op.Code != ir.Grid {
+				t.scalar(op)
+			}
+		}
+	}
+	t.block(t.Work())
+}
+
 // acquire makes a group's tensor maps visible to TMA, once for all its tiles, since TMA then reads them anew.
 func (t *tiler) acquire(hasTiles *ir.Op) {
 	if t.Grouped && t.Step.IsSpecialized() {
@@ -232,9 +258,9 @@ func (t *tiler) acquire(hasTiles *ir.Op) {
 	}
 }
 
-// decode places each axis of a nest from the tile's number.
-func (t *tiler) decode(nest []*ir.Op, counts map[*ir.Op]*ir.Op, position *ir.Op) {
-	rank := t.With(ir.Rem, position, t.Step.ClusterSize)
+// decode turns a workgroup's position into a tile along each axis of a nest.
+func (t *tiler) decode(nest []*ir.Op, counts map[*ir.Op]*ir.Op, position *ir.Op) map[*ir.Op]*ir.Op {
+	tiles := map[*ir.Op]*ir.Op{}
 	position = t.With(ir.Div, position, t.Step.ClusterSize)
 	nextDigit := func(count *ir.Op, last bool) (digit *ir.Op) {
 		if last {
@@ -243,12 +269,6 @@ func (t *tiler) decode(nest []*ir.Op, counts map[*ir.Op]*ir.Op, position *ir.Op)
 		quotient := t.quotient(position, count, t.reciprocal(edit.Formula(count)))
 		digit, position = t.Math(ir.Sub, position, t.Math(ir.Mul, quotient, count)), quotient
 		return t.Assume(digit, simt.MaxSize)
-	}
-	place := func(decl, tile *ir.Op) {
-		if decl.Axis == t.Step.Cluster {
-			tile = t.Math(ir.Add, t.With(ir.Mul, tile, t.Step.ClusterSize), rank)
-		}
-		t.place(decl, tile)
 	}
 	var pair, others []*ir.Op
 	for _, decl := range nest {
@@ -260,9 +280,7 @@ func (t *tiler) decode(nest []*ir.Op, counts map[*ir.Op]*ir.Op, position *ir.Op)
 	}
 	if len(pair) == 2 {
 		within := nextDigit(t.Assume(t.Math(ir.Mul, counts[pair[0]], counts[pair[1]]), simt.MaxSize), len(others) == 0)
-		row, col := t.inBands(within, counts[pair[0]], counts[pair[1]], pair[0].Axis)
-		place(pair[0], row)
-		place(pair[1], col)
+		tiles[pair[0]], tiles[pair[1]] = t.inBands(within, counts[pair[0]], counts[pair[1]], pair[0].Axis)
 	} else {
 		others = append(others, pair...)
 	}
@@ -273,8 +291,9 @@ func (t *tiler) decode(nest []*ir.Op, counts map[*ir.Op]*ir.Op, position *ir.Op)
 		}
 	}
 	for i, decl := range slices.Backward(others) {
-		place(decl, nextDigit(counts[decl], i == 0))
+		tiles[decl] = nextDigit(counts[decl], i == 0)
 	}
+	return tiles
 }
 
 // inBands walks a grid of tiles band by band, and each band column by column.

@@ -128,10 +128,10 @@ func (t *tiler) untilBreak(op, first, last *ir.Op, body func(tile *ir.Op)) {
 	t.Ops[len(t.Ops)-1].Var = going
 }
 
-// splitsOffStart reports whether the tiles that a loop's start cuts get a loop of their own. They
-// must be few, and a producer must keep them supplied, since only hot loops are pipelined.
+// splitsOffStart reports whether the tiles that a loop's start cuts get a loop of their own.
+// Only hot loops are pipelined, so this pays where masks cost much: beside products.
 func (t *tiler) splitsOffStart(loop *ir.Op) bool {
-	return t.Step.IsSpecialized() && len(edit.Find(loop.Body, ir.Dot)) > 0 && t.HasScalarExtremes(loop.Args[0])
+	return len(edit.Find(loop.Body, ir.Dot)) > 0 && t.HasScalarExtremes(loop.Args[0])
 }
 
 // iteration emits a loop's body for one tile.

@@ -127,9 +127,6 @@ func (c *Command) run(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 	report := newReport(c, ids, kinds, peers, stdout, stderr)
-	if all, _ := readAllCases(c.Suite, c.Names); len(all) > len(ids) {
-		report.note(fmt.Sprintf("%d cases are left out, since the stdlib has no kernel for their ops", len(all)-len(ids)))
-	}
 	if err := c.supervise(ctx, ids, report, stderr); err != nil {
 		return err
 	}

@@ -23,6 +23,11 @@ type table [1 << 16]uint32
 
 func gaussian(p float64) float64 { return math.Sqrt2 * math.Erfinv(2*p-1) }
 
+// normalOver has a variance of 1 / terms, which keeps that of a sum of so many products at 1.
+func normalOver(terms int) *distribution {
+	return &distribution{quantile: func(p float64) float64 { return gaussian(p) / math.Sqrt(float64(terms)) }}
+}
+
 // Encoding clamps the integers to their type.
 var (
 	normal     = &distribution{quantile: gaussian}

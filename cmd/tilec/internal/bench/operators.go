@@ -19,7 +19,7 @@ const epsilon = 1e-5
 
 // operator is an op of a suite whose cases give named sizes.
 type operator struct {
-	sizes string // their names, in the order in which build takes them
+	sizes string // their names, in the order in which build takes them; one that ends in ? is 0 if it is left out
 	build func(p *problem, sizes []int)
 }
 
@@ -32,10 +32,13 @@ var operators = map[string]operator{
 	"topk_softmax": {"tokens experts top", topkSoftmax},
 	"cumsum":       {"rows cols", cumsum},
 	"argmax":       {"rows cols", argmax},
-}
 
-// peersOnly lists the ops of bench/ops.csv that the stdlib has no kernel for. Their cases are left out, with a note.
-var peersOnly = []string{"attention", "attention_backward", "paged_decode", "moe", "conv"}
+	"attention":          {"batch seq heads kv_heads d step? dv? causal? window?", attention},
+	"attention_backward": {"batch seq heads d causal?", attentionBackward},
+	"paged_decode":       {"batch seq heads kv_heads d page step? latent?", pagedDecode},
+	"moe":                {"tokens hidden inner experts top", experts},
+	"conv":               {"batch size channels filters window stride", convolution},
+}
 
 func parseOperatorCase(row []string) (suiteCase, error) {
 	c := suiteCase{id: row[0], op: strings.ToLower(row[1])}
@@ -43,29 +46,36 @@ func parseOperatorCase(row []string) (suiteCase, error) {
 	switch {
 	case c.id == "":
 		return c, errors.New("the id is empty")
-	case slices.Contains(peersOnly, c.op):
-		return c, nil
 	case !isKnown:
 		return c, unknownOp(c.op, operators)
 	}
-	names, elements := strings.Fields(op.sizes), 1.0
-	c.sizes = make([]int, len(names))
+	names, sizes, elements := strings.Fields(strings.ReplaceAll(op.sizes, "?", "")), map[string]int{}, 1.0
 	for term := range strings.FieldsSeq(row[2]) {
 		name, value, _ := strings.Cut(term, "=")
-		at := slices.Index(names, name)
 		size, err := strconv.ParseUint(value, 10, 31)
-		if at < 0 || err != nil || c.sizes[at] != 0 {
+		if _, isRepeated := sizes[name]; !slices.Contains(names, name) || err != nil || isRepeated {
 			return c, fmt.Errorf("%q is not one of %s, with = and a number, once", term, strings.Join(names, ", "))
 		}
-		c.sizes[at], elements = int(size), elements*float64(size)
+		sizes[name] = int(size)
+	}
+	needed := slices.DeleteFunc(strings.Fields(op.sizes), func(name string) bool { return strings.HasSuffix(name, "?") })
+	for _, name := range needed {
+		elements *= float64(sizes[name])
+	}
+	for _, name := range names {
+		c.sizes = append(c.sizes, sizes[name])
 	}
 	switch {
-	case slices.Contains(c.sizes, 0) || elements > mostWork:
-		return c, fmt.Errorf("op %s needs %s, each positive and of a size that can be run", c.op, strings.Join(names, ", "))
-	case c.op == "rope" && c.sizes[2]%2 != 0:
+	case elements == 0 || elements > mostWork:
+		return c, fmt.Errorf("op %s needs %s, each positive and of a size that can be run", c.op, strings.Join(needed, ", "))
+	case c.op == "rope" && sizes["d"]%2 != 0:
 		return c, errors.New("d must be even")
-	case c.op == "topk_softmax" && c.sizes[2] > c.sizes[1]:
+	case sizes["top"] > sizes["experts"]:
 		return c, errors.New("top must be at most experts")
+	case sizes["heads"]%max(1, sizes["kv_heads"]) != 0:
+		return c, errors.New("heads must be a multiple of kv_heads")
+	case sizes["latent"] > 0 && (sizes["latent"] > sizes["d"] || sizes["kv_heads"] != 1):
+		return c, errors.New("latent must be at most d, and needs kv_heads=1")
 	}
 	return c, nil
 }
@@ -175,11 +185,12 @@ func rope(p *problem, sizes []int) {
 	tokens, half := sizes[0], sizes[2]/2
 	x, y := p.input("x", tilec.BF16, normal, sizes...), p.output("y", tilec.BF16, sizes...)
 	cos, sin := p.input("cos", tilec.F32, cosines, tokens, half), p.input("sin", tilec.F32, cosines, tokens, half)
-	position := p.input("position", tilec.I32, nil, tokens)
-	for token := range tokens {
-		position.data = binary.LittleEndian.AppendUint32(position.data, uint32(token))
+	positions := make([]int, tokens)
+	for token := range positions {
+		positions[token] = token
 	}
-	p.kernel, p.bytes = "rope", -int64(position.size()) // the kernel reads them, but the case does not have them
+	p.indices("position", positions, tokens)
+	p.kernel = "rope"
 	p.expectRows([]view{y}, func(token int) [][]float64 {
 		heads, along, across := x.slab(token), cos.slab(token), sin.slab(token)
 		for head := range slices.Chunk(heads, 2*half) {
@@ -192,6 +203,8 @@ func rope(p *problem, sizes []int) {
 	})
 }
 
+func silu(x float64) float64 { return x / (1 + math.Exp(-x)) }
+
 func swigluFP8(p *problem, sizes []int) {
 	const largest = 448
 	rows, columns := sizes[0], sizes[1]
@@ -202,7 +215,7 @@ func swigluFP8(p *problem, sizes []int) {
 		row := x.slab(m)
 		y, up := row[:columns], row[columns:]
 		for n, gate := range y {
-			y[n] = gate / (1 + math.Exp(-gate)) * up[n]
+			y[n] = silu(gate) * up[n]
 		}
 		var scales []float64
 		for group := range slices.Chunk(y, scaleGroup) {
@@ -222,17 +235,22 @@ func topkSoftmax(p *problem, sizes []int) {
 	share, chosen := p.output("share", tilec.F32, tokens, top), p.output("chosen", tilec.I32, tokens, top)
 	p.kernel, p.options.Set = "topk_softmax", map[string]string{"TOP": strconv.Itoa(top)}
 	p.expectRows([]view{share, chosen}, func(token int) [][]float64 {
-		row := logits.slab(token)
-		order, values := make([]float64, len(row)), make([]float64, top)
-		for e := range order {
-			order[e] = float64(e)
-		}
-		slices.SortStableFunc(order, func(a, b float64) int { return cmp.Compare(row[int(b)], row[int(a)]) })
-		for rank := range values {
-			values[rank] = row[int(order[rank])]
-		}
-		return [][]float64{softmaxInPlace(values), order[:top]}
+		shares, experts := route(logits.slab(token), top)
+		return [][]float64{shares, experts}
 	})
+}
+
+// route returns the softmax over the largest logits, and their indices.
+func route(logits []float64, top int) (shares, chosen []float64) {
+	order, values := make([]float64, len(logits)), make([]float64, top)
+	for e := range order {
+		order[e] = float64(e)
+	}
+	slices.SortStableFunc(order, func(a, b float64) int { return cmp.Compare(logits[int(b)], logits[int(a)]) })
+	for rank := range values {
+		values[rank] = logits[int(order[rank])]
+	}
+	return softmaxInPlace(values), order[:top]
 }
 
 func cumsum(p *problem, sizes []int) {

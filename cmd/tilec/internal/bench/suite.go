@@ -37,19 +37,7 @@ var (
 const mostGroups, mostWork = 1 << 16, 1 << 50
 
 // readSuite returns the cases whose id or op matches a glob; with no globs, all.
-// It leaves out those that only the peers can run.
 func readSuite(file string, globs []string) ([]suiteCase, error) {
-	cases, err := readAllCases(file, globs)
-	cases = slices.DeleteFunc(cases, suiteCase.isForPeersOnly)
-	if err == nil && len(cases) == 0 {
-		err = fmt.Errorf("the stdlib has no kernel for any of these cases of %s", file)
-	}
-	return cases, err
-}
-
-func (c suiteCase) isForPeersOnly() bool { return slices.Contains(peersOnly, c.op) }
-
-func readAllCases(file string, globs []string) ([]suiteCase, error) {
 	text, err := readText(file)
 	if err != nil {
 		return nil, err
