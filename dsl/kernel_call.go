@@ -158,6 +158,12 @@ func tensorOf(x operand) *ir.Arg {
 	return nil
 }
 
+// hasFaultyShape recognises a tensor in whose shape a mistake has been reported.
+func hasFaultyShape(x operand) bool {
+	tensor := tensorOf(x)
+	return tensor != nil && slices.Contains(tensor.Shape, nil)
+}
+
 // calleeParams returns those that the call sets or its tensors fix, or nil after a mistake.
 func (t *translator) calleeParams(call *kernelCall, callee *Kernel, args []operand) map[string]string {
 	params, shapes := map[string]string{}, map[string][]int64{}
@@ -174,7 +180,7 @@ func (t *translator) calleeParams(call *kernelCall, callee *Kernel, args []opera
 			return nil
 		}
 	}
-	if anyUnknown(args...) {
+	if anyUnknown(args...) || slices.ContainsFunc(args, hasFaultyShape) {
 		return nil
 	}
 	for i, declared := range callee.Args {

@@ -41,6 +41,9 @@ func Plan(k *ir.Kernel, r Request) (config *Config, err error) {
 // Schedule returns the schedule with the compiler's choices filled in.
 func (c *Config) Schedule() ir.Schedule { return c.main().Schedule }
 
+// ScheduleOf is the same for one of its launches.
+func (c *Config) ScheduleOf(step int) ir.Schedule { return c.plan.Steps[step].Schedule }
+
 func (c *Config) main() *plan.Step { return c.plan.Steps[c.plan.Main] }
 
 // Alternatives lists up to most ways to fill a schedule in, the likelier first.

@@ -3,6 +3,7 @@ package tests
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -147,13 +148,24 @@ func TestTheStdlibGetsNoRemarkAtAlignedSizes(t *testing.T) {
 			for _, rows := range []int{16, 4096} {
 				sizes, _ := smallest(name, target)
 				for size := range sizes {
-					if strings.Contains("NK", size) && name != "transpose" {
+					switch {
+					case layerSizes[name] != nil:
+					case strings.Contains("NK", size) && name != "transpose":
 						sizes[size] = 4096
-					} else if strings.Contains("MR", size) {
+					case strings.Contains("MR", size):
 						sizes[size] = rows
 					}
 				}
-				assert.Empty(t, diagnose(t, string(source), target, "", sizes), "%s for %s at %v", name, target, sizes)
+				remarks := diagnose(t, string(source), target, "", sizes)
+				if target == "sm_90a" && slices.Contains([]string{"conv2d", "moe", "moe_routed"}, name) { // TMA cannot gather windows or tokens
+					require.Len(t, remarks, 1)
+					assert.Contains(t, remarks[0].Message, "x is copied by threads")
+				} else {
+					assert.Empty(t, remarks, "%s for %s at %v", name, target, sizes)
+				}
+				if layerSizes[name] != nil {
+					break
+				}
 			}
 		}
 	}

@@ -48,6 +48,7 @@ func run() error {
 		fmt.Println(s.target)
 		report("fitted to", s.fitted, fitted[s.target])
 		report("left out ", s.leftOut, fitted[s.target])
+		report("shipped  ", s.leftOut, cost.For(s.target))
 		report("unfitted ", s.leftOut, &cost.Nominal)
 	}
 	if *output == "" {

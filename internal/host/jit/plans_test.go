@@ -3,7 +3,6 @@ package jit
 import (
 	"flag"
 	"maps"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -90,18 +89,13 @@ func TestARememberedChoiceIsWhatAFreshSearchGives(t *testing.T) {
 		{"gemm", promising, "gfx942", gemm},
 		{"gemm_w4", "", "gfx942", gemm},
 		{"moe_gemm", "", "gfx950", map[string]int64{"R": 900, "G": 8, "N": 512, "K": 256}},
-		{"attention", "", "gfx942", map[string]int64{"B": 2, "HQ": 8, "HK": 1, "L": 1000}},
+		{"attention", "", "gfx942", map[string]int64{"B": 2, "HQ": 8, "HK": 1, "SQ": 2000, "SK": 2000, "window": 0}},
 		{"convert", "", "sm_90a", map[string]int64{"N": 1 << 20}},
 		{"quantize", "", "gfx942", map[string]int64{"M": 260, "K": 4096}},
 		{"transpose", "", "sm_80", map[string]int64{"N": 4, "C": 64, "D": 3, "H": 17, "W": 16}},
 	} {
 		t.Run(c.kernel+"/"+c.target, func(t *testing.T) {
-			text, isStdlib := stdlib.Source(c.kernel)
-			if !isStdlib {
-				var err error
-				text, err = os.ReadFile("../../../examples/" + c.kernel + ".tile")
-				require.NoError(t, err)
-			}
+			text, _ := stdlib.Source(c.kernel)
 			in, recalled := instanceOf(t, append(text, c.schedules...), c.target), 0
 			rapid.Check(t, func(t *rapid.T) {
 				launch, before := randomLaunch(t, in, c.near), in.Searches()

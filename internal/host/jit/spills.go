@@ -41,7 +41,7 @@ func (c *Choice) Spills(variant abi.Variant, usages assembler.Usages) (warnings 
 		if tile != "" {
 			d.Notes = append(d.Notes, tile)
 		}
-		warnings = append(warnings, d.Notef("the variant is %s", c.Name).Helpf("%s", c.wayOut()))
+		warnings = append(warnings, d.Notef("the variant is %s", c.Name).Helpf("%s", c.wayOut(i)))
 	}
 	return warnings
 }
@@ -80,11 +80,11 @@ func registersOf(op *ir.Op) int {
 	return (bits + registerBits - 1) / registerBits
 }
 
-func (c *Choice) wayOut() string {
+func (c *Choice) wayOut(step int) string {
 	if c.config == nil {
 		return "give the source to tilec explain, which shows the place"
 	}
-	block := c.config.Schedule().Block
+	block := c.config.ScheduleOf(step).Block
 	if len(block) == 0 {
 		return "hold fewer tiles at once, or give long axes a loop"
 	}

@@ -120,7 +120,8 @@ func (s *search) chooseBuffers(c *candidate) {
 	}
 	c.buffers = 2
 	// A second buffer saves a barrier, but is not worth the place of a second workgroup.
-	if !s.fitsShared(c) || 2*s.sharedBytes(c) > s.target.SharedBytes && !s.needsSecondBuffer(c) {
+	if !s.fitsShared(c) || 2*s.sharedBytes(c) > s.target.SharedBytes && !s.needsSecondBuffer(c) ||
+		slices.ContainsFunc(s.loops, s.ordersLongChain) {
 		c.buffers = 1
 	}
 }

@@ -81,9 +81,17 @@ func gridsOf(source *ir.Kernel, r plan.Request) (grids []gridRequest) {
 	}
 	kernels := edit.EachGrid(source)
 	own, multiplies, most := make([][]string, len(kernels)), make([]bool, len(kernels)), 0
+	isOpen := map[string]bool{}
+	for _, k := range kernels {
+		for _, axis := range edit.NewOutline(k).Axes {
+			isOpen[axis.Name] = isOpen[axis.Name] || axis.Fixed == 0
+		}
+	}
 	for i, k := range kernels {
 		for _, axis := range edit.NewOutline(k).Axes {
-			if _, isNamed := named[axis.Name]; isNamed && !slices.Contains(own[i], axis.Name) {
+			block := wanted.Block[axis.Name]
+			meansAnother := axis.Fixed != 0 && block != 0 && block != axis.Fixed && isOpen[axis.Name]
+			if _, isNamed := named[axis.Name]; isNamed && !meansAnother && !slices.Contains(own[i], axis.Name) {
 				own[i] = append(own[i], axis.Name)
 			}
 		}

@@ -48,7 +48,7 @@ func (g group) axes() (axes ir.Axes) {
 func (p *planner) findGroups(k *ir.Kernel) (groups []group) {
 	w := p.request.Schedule
 	outline := edit.NewOutline(k)
-	pinsAxes := w.Pad != nil || w.Split != nil || w.Tail != "" || w.HotLoop != ir.Auto
+	pinsAxes := w.Pad != nil || w.Tail != "" || w.HotLoop != ir.Auto
 	if len(outline.Axes) < 4 || pinsAxes || p.request.DeviceTable || p.request.Fallback {
 		return nil
 	}
@@ -102,7 +102,7 @@ func (p *planner) findGroups(k *ir.Kernel) (groups []group) {
 	return slices.DeleteFunc(groups, func(g group) bool {
 		isNamed := func(decl *ir.Op) bool {
 			name := decl.Axis.Name
-			return decl != g.innermost() && (w.Block[name] != 0 || w.Warps[name] != 0 || w.Cluster[name] != 0)
+			return decl != g.innermost() && (w.Block[name] != 0 || w.Warps[name] != 0 || w.Cluster[name] != 0 || w.Split[name] != 0)
 		}
 		return len(g) < 2 || slices.ContainsFunc(g, isNamed) || !p.holds(g.fits(outline))
 	})

@@ -45,7 +45,7 @@ func (s *search) measure(c *candidate) *rejection {
 	held, blocks := 0, 0
 	for _, work := range s.loops {
 		variables, operands := s.heldRegisters(c, work), s.operandRegisters(c, work)
-		if !c.specialized { // how many of these live at once is the less sure the more there are
+		if !c.specialized && !s.ordersLongChain(work) { // how many of these live at once is the less sure the more there are
 			operands += max(0, operands-variables) / marginDivisor
 		}
 		block := s.blockRegisters(c, work)

@@ -286,6 +286,8 @@ func (s *search) operandRegisters(c *candidate, work *loopWork) int {
 			}
 			switch {
 			case !f.isInRegisters(side):
+			case f.routes[side] == staged && s.ordersLongChain(work) && slices.Index(work.products, i) < len(work.products)-2:
+				// later reads take over its registers
 			case f.routes[side] != direct && !f.MMA.ReadsShared && !f.Promote && f.readsAlongK() > 1: // it streams through k
 				each := fragments / []ir.Spread{f.M, f.N}[side].Repeats() / f.K.Repeats()
 				total += max(early, edit.CeilDiv(withNextReads(fragments/f.readsAlongK()), each)*each)
