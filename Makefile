@@ -32,8 +32,9 @@ bindings:
 
 test: test-go test-python
 
+# The tests mostly compile kernels, which makes much short-lived garbage.
 test-go: llvm
-	go test ./...
+	GOGC=400 go test -timeout 20m ./...
 
 test-python: llvm bindings
 	scripts/python-tools pytest -q

@@ -77,7 +77,10 @@ func scalarSpillsInHotLoops(assembly string) (moves []string) {
 func TestTheStdlibNeverSpills(t *testing.T) {
 	t.Parallel()
 	for _, target := range tilec.Targets() {
-		for _, kernel := range stdlib.Names() {
+		for i, kernel := range stdlib.Names() {
+			if isLeftToSiblings(target, i) {
+				continue
+			}
 			t.Run(target+"/"+kernel, func(t *testing.T) {
 				t.Parallel()
 				nvidia := strings.HasPrefix(target, "sm_")

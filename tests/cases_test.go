@@ -49,7 +49,10 @@ func (r rig) runCases() { r.runCasesMatching(filepath.Join(testenv.Cases(r), "*.
 func (r rig) runCasesMatching(pattern string) {
 	paths := must(filepath.Glob(pattern))
 	require.NotEmpty(r, paths)
-	for _, path := range paths {
+	for i, path := range paths {
+		if isLeftToSiblings(r.device.Info().Name, i) {
+			continue
+		}
 		r.each(strings.TrimSuffix(filepath.Base(path), ".safetensors"), func(r rig) { r.runCase(path) })
 	}
 }

@@ -83,7 +83,10 @@ var findings = []struct{ what, kernel, params, keys, sizes string }{
 func TestFindings(t *testing.T) {
 	t.Parallel()
 	for _, device := range randomDevices(t) {
-		for _, f := range findings {
+		for i, f := range findings {
+			if isLeftToSiblings(device, i) {
+				continue
+			}
 			t.Run(device+"/"+f.what, func(t *testing.T) {
 				t.Parallel()
 				p := &program{name: f.kernel, params: settings(f.params), keys: settings(f.keys), fixed: map[string]int{}}

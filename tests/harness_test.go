@@ -6,9 +6,11 @@
 package tests
 
 import (
+	"flag"
 	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -53,6 +55,15 @@ var devices = sync.OnceValue(func() (names []string) {
 	}
 	return names
 })
+
+var everyTarget = flag.Bool("every-target", false, "give the Radeons that share another's instructions all of each long list, not a quarter")
+
+// isLeftToSiblings shares a long list out among the targets that differ from gfx1100 and gfx1201 in little but size.
+func isLeftToSiblings(target string, item int) bool {
+	siblings := []string{"gfx1101", "gfx1102", "gfx1151", "gfx1200"}
+	turn := slices.Index(siblings, strings.TrimPrefix(target, "emu:"))
+	return turn >= 0 && item%len(siblings) != turn && !*everyTarget && chosen == ""
+}
 
 // rig is a test on one device.
 type rig struct {

@@ -16,7 +16,9 @@ func (s *search) isChain() bool {
 
 // ordersLongChain recognises a loop such as those of attention's gradients, on a target where tilec orders it. Its products read their
 // operands in turn, so only two hold fragments at once. A second buffer's addresses would not fit the registers.
-func (s *search) ordersLongChain(work *loopWork) bool { return s.target.KeepsOrder && len(work.products) > 2 }
+func (s *search) ordersLongChain(work *loopWork) bool {
+	return s.target.KeepsOrder && len(work.products) > 2 && s.isChain()
+}
 
 // instructionsFor lists a product's instructions, the better first. A chain takes the largest if all its products can:
 // half as many leave the vector units more time, and fewer lanes share a row. So does a large tile whose instructions
