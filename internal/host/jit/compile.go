@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	goruntime "runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/singleflight"
 
 	"tilec/dsl"
@@ -147,17 +149,29 @@ func compile(ctx context.Context, choices []*Choice) (*Code, error) {
 
 // runPasses returns a program for each choice, and those among them that differ.
 func runPasses(choices []*Choice) (each, distinct []*passes.Program, err error) {
-	byKey := map[cache.Key]*passes.Program{}
-	for _, choice := range choices {
-		if byKey[choice.Key] == nil {
-			if byKey[choice.Key], err = passes.Compile(choice.config, choice.instance.source.Options.Dump); err != nil {
-				return nil, nil, err
-			}
-			distinct = append(distinct, byKey[choice.Key])
-		}
-		each = append(each, byKey[choice.Key])
+	dump, programs := choices[0].instance.source.Options.Dump, make([]*passes.Program, len(choices))
+	firstLike := func(choice *Choice) int {
+		return slices.IndexFunc(choices, func(other *Choice) bool { return other.Key == choice.Key })
 	}
-	return each, distinct, nil
+	var group errgroup.Group
+	if group.SetLimit(goruntime.GOMAXPROCS(0)); dump != nil {
+		group.SetLimit(1) // dumps come in order
+	}
+	for i, choice := range choices {
+		if firstLike(choice) == i {
+			group.Go(func() (err error) {
+				programs[i], err = passes.Compile(choice.config, dump)
+				return err
+			})
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return nil, nil, err
+	}
+	for _, choice := range choices {
+		each = append(each, programs[firstLike(choice)])
+	}
+	return each, slices.DeleteFunc(programs, func(p *passes.Program) bool { return p == nil }), nil
 }
 
 func toLLVM(choices []*Choice) ([]*passes.Program, string, error) {
