@@ -3,7 +3,6 @@
 package passes
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -157,7 +156,7 @@ func (c *compilation) step(u *tiles.Unit) error {
 	if size := u.Step.WorkgroupsInCluster(); size > 1 {
 		step.Cluster = size
 	}
-	c.Variant.Workspace = cmp.Or(u.Workspace(), c.Variant.Workspace)
+	c.Variant.Workspace = plan.LargerWorkspace(c.Variant.Workspace, u.Workspace())
 	if u.Target.SharedAtLaunch {
 		step.SharedBytes = u.SharedBytes
 	}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -173,6 +174,33 @@ func (r rig) busyShare(assembly string, held prediction.Launch) float64 {
 	output := ok(exec.CommandContext(r.Context(), testenv.Script(r, "stalls.py"), args...).Output())(r)
 	share, _, _ := strings.Cut(string(output), "%")
 	return ok(strconv.ParseFloat(share, 64))(r)
+}
+
+// The floors of the experts and the convolution are 10 points below the GEMM's share. Their bounds come from tensors, so only the script judges.
+func TestLayersKeepTheMatrixCoresBusy(t *testing.T) {
+	t.Parallel()
+	for column, target := range prediction.Targets {
+		for _, c := range []hotLoop{
+			{kernel: "attention", floors: [2]float64{55, 50}},
+			{kernel: "attention", set: "CAUSAL=1", floors: [2]float64{55, 50}},
+			{kernel: "moe_routed", floors: [2]float64{87.5, 85.7}},
+			{kernel: "conv2d", set: "PAD=1", floors: [2]float64{87.5, 85.7}},
+		} {
+			t.Run(target+"/"+c.kernel+" "+c.set, func(t *testing.T) {
+				t.Parallel()
+				r := openForTiming(t, target)
+				assembly := string(ok(r.load(c.kernel, c.set).Emit(t.Context(), "asm", tilec.BuildOptions{Target: target, Sizes: layerSizes[c.kernel]}))(r))
+				functions := slices.DeleteFunc(strings.Split(assembly, ".end_amdhsa_kernel"), func(f string) bool { return !matrixInstruction.MatchString(f) })
+				require.NotEmpty(t, functions)
+				require.GreaterOrEqual(t, strings.Count(assembly, "max_flat_workgroup_size: 512"), len(functions))
+				for _, function := range functions {
+					busy := r.busyShare(function, prediction.Launch{Resident: 1, Waves: 8})
+					t.Logf("stalls %.1f", busy)
+					assert.GreaterOrEqual(t, busy, c.floors[column])
+				}
+			})
+		}
+	}
 }
 
 func TestDecodingKeepsItsWeightsInFlight(t *testing.T) {

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -85,6 +86,24 @@ func TestBatchInvariantRowsKeepTheirBits(t *testing.T) {
 				}
 				require.Equal(r, c.severalVariants, len(variants) > 1, "%v", variants)
 			})
+		}
+	})
+}
+
+// A few long rows would otherwise be spread over workgroups, and a grid that the schedule does not govern would be free.
+func TestBatchInvarianceHoldsForScansAndEveryGrid(t *testing.T) {
+	const twoGrids = `import "cumsum"
+	kernel twice(x: f32[M, N]) -> (y: f32[M, N]) {
+		var doubled: f32[M, N]
+		grid i in M, j in N { doubled[i, j] = 2 * x[i, j] }
+		cumsum(doubled, y)
+	}`
+	const most, length = 700, 17000
+	onCompiled(t, func(r rig) {
+		x := r.tensor(tilec.F32, r.normal, most, length)
+		for _, k := range []*tilec.Kernel{r.load("cumsum", "batch_invariant=true"), r.parse(twoGrids, "batch_invariant=true block=i:1,j:1024")} {
+			all, one := r.run(k, tilec.Args{"x": x})["y"], r.run(k, tilec.Args{"x": ok(x.View(0, []int{1, length}, x.Strides()))(r)})["y"]
+			require.True(r, slices.Equal(r.floats(all)[:length], r.floats(one)))
 		}
 	})
 }

@@ -184,3 +184,25 @@ func TestParameterHidesANewerKey(t *testing.T) {
 		}
 	})
 }
+
+// The tallies and shares of each grid lie in the workspace too, and must leave the temporaries alone.
+func TestSharesLeaveTemporariesAlone(t *testing.T) {
+	const source = `import "gemm"
+	kernel chained(x: f16[M, K], w1: f16[I, K], w2: f16[N, I]) -> (y: f32[M, N]) {
+		var hidden: f16[M, I]
+		gemm(x, w1, hidden)
+		gemm(hidden, w2, y)
+	}`
+	onCompiled(t, func(r rig) {
+		sparse := func() float32 { return pick(r, float32(0), 0, 0, 1, -1) } // so that f16 holds every sum
+		x, w1, w2 := r.tensor(tilec.F16, sparse, 40, 1024), r.tensor(tilec.F16, sparse, 1056, 1024), r.tensor(tilec.F16, r.small, 48, 1056)
+		hidden := make([]float32, 40*1056)
+		for i, sum := range r.product(x, w1, nil) {
+			hidden[i] = float32(sum)
+		}
+		want := r.product(ok(r.device.FromFloats(tilec.F16, hidden, 40, 1056))(r), w2, nil)
+		for _, set := range append(r.combinings(), "", "split=k:2") {
+			r.each(set, func(r rig) { r.equals(r.run(r.parse(source, set), tilec.Args{"x": x, "w1": w1, "w2": w2})["y"], want) })
+		}
+	})
+}

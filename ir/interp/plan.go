@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tilec/ir"
+	"tilec/ir/elem"
 )
 
 const (
@@ -23,12 +24,14 @@ type plan struct {
 	accumulated map[*ir.Op]*ir.Op // for each `v += sum` of a plain loop, the sum
 	// summedInTiles has, for an atomic on 16-bit floats, the axes over which each tile adds a rounded part of a sum.
 	summedInTiles map[*ir.Op]ir.Axes
+	roundedTo     map[*ir.Op]elem.Type // for each of those sums, the atomic's type
 }
 
 func newPlan(j *job) *plan {
 	p := &plan{
 		position: map[*ir.Axis]int{}, extents: map[*ir.Axis]int{}, tiles: map[*ir.Axis]int{}, isFree: map[*ir.Axis]bool{},
 		needed: map[*ir.Op]bool{}, terms: map[*ir.Op][]term{}, accumulated: map[*ir.Op]*ir.Op{}, summedInTiles: map[*ir.Op]ir.Axes{},
+		roundedTo: map[*ir.Op]elem.Type{},
 	}
 	j.plan = p
 	m := j.newMachine(context.Background())
@@ -60,6 +63,9 @@ func (p *plan) findSumsInTiles(atomic, value *ir.Op, seen map[*ir.Op]bool) {
 	}
 	if seen[value] = true; value.Code == ir.ReduceSum && p.isFree[value.Axis] {
 		p.summedInTiles[atomic] = p.summedInTiles[atomic].Union(ir.Axes{value.Axis})
+		if p.roundedTo[value] != elem.BF16 {
+			p.roundedTo[value] = atomic.Arg.Type
+		}
 	}
 	for _, arg := range value.Args {
 		p.findSumsInTiles(atomic, arg, seen)

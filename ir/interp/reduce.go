@@ -42,7 +42,30 @@ func (m *machine) reduce(op *ir.Op) *tile {
 	}
 	s := m.newSum(m.plan.ordered(op.Axes))
 	m.addTerms(s, op, nil)
-	return m.round(s, op.Type)
+	out := m.round(s, op.Type)
+	if m.isRoundedInParts(op) {
+		m.allowForCancelledParts(out, op, s.magnitude)
+	}
+	return out
+}
+
+func (m *machine) isRoundedInParts(sum *ir.Op) bool {
+	return m.accuracy != nil && m.plan.roundedTo[sum] != elem.None
+}
+
+// allowForCancelledParts is for a sum whose parts a device's tiles may add to a 16-bit float. The atomic's own bound goes by
+// the size of the whole, and parts that cancel are larger.
+func (m *machine) allowForCancelledParts(out *tile, sum *ir.Op, magnitudes []float64) {
+	rounding := new(Accuracy).sumBound(sumShape{terms: m.windows[sum.Axis].count})
+	lostBits := elem.F32.Format().Mantissa - m.plan.roundedTo[sum].Format().Mantissa
+	bound := make([]float64, len(magnitudes))
+	for i, magnitude := range magnitudes {
+		bound[i] = out.boundAt(i)
+		if cancelled := magnitude - math.Abs(out.typ.Decode(out.bits[i])); cancelled > 0 {
+			bound[i] += math.Ldexp(rounding.of(cancelled, 0), lostBits)
+		}
+	}
+	out.bound = unlessZero(bound)
 }
 
 // counted returns the mask of the elements that a reduction takes in.
@@ -79,7 +102,7 @@ func (m *machine) addTerms(s *partialSum, op *ir.Op, live *tile) {
 		addInto(m.windows, s.total, s.axes, p.sum(t.negative, (*tile).floats), p.axes)
 		s.shape.terms += m.windows[op.Axis].count
 		inexact := slices.ContainsFunc(t.factors, func(f *ir.Op) bool { return m.values[f].bound != nil })
-		if m.accuracy == nil || !op.Type.IsFloat() && !inexact {
+		if m.accuracy == nil || !op.Type.IsFloat() && !inexact && !m.isRoundedInParts(op) {
 			continue
 		}
 		s.shape.fp8 = s.shape.fp8 || t.fitsFP8() || t.numerator != nil && t.numerator.fitsFP8()
@@ -147,7 +170,7 @@ func (m *machine) fold(op *ir.Op) *tile {
 		counted = spread(m.windows, mask.bits, mask.axes, all)
 	}
 	out := &tile{typ: op.Type, axes: axes, bits: slices.Repeat([]uint64{identity.Bits}, m.volume(axes))}
-	bound := make([]float64, len(out.bits))
+	bound, magnitudes := make([]float64, len(out.bits)), make([]float64, len(out.bits))
 	for row := range out.bits {
 		for i := row * count; i < (row+1)*count; i++ {
 			if counted != nil && counted[i] == 0 {
@@ -156,11 +179,14 @@ func (m *machine) fold(op *ir.Op) *tile {
 			out.bits[row] = combine(out.bits[row], x.bits[i])
 			if code == ir.Add {
 				bound[row] += x.boundAt(i)
+				magnitudes[row] += math.Abs(x.typ.Decode(x.bits[i]))
 			} else if x.bound != nil {
 				bound[row] = max(bound[row], x.bound[i])
 			}
 		}
 	}
-	out.bound = unlessZero(bound)
+	if out.bound = unlessZero(bound); m.isRoundedInParts(op) {
+		m.allowForCancelledParts(out, op, magnitudes)
+	}
 	return out
 }

@@ -172,6 +172,8 @@ func (b *backend) Pure(v *simt.Value) emit.Value {
 		return b.clamp(v)
 	case ir.Bitcast:
 		return b.floatFromBits(v)
+	case ir.And:
+		return b.inRange(v)
 	case ir.Div, ir.Rem, ir.CeilDiv:
 		// Only the vector units divide, and LLVM would keep all that follows there.
 		if v.Type.Elem.IsInt() && !v.Divergent && v.Args[1].Code != ir.Const {

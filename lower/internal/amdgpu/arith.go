@@ -4,6 +4,7 @@ import (
 	"math"
 
 	ll "github.com/llir/llvm/ir"
+	"github.com/llir/llvm/ir/enum"
 	"github.com/llir/llvm/ir/types"
 
 	"tilec/ir"
@@ -158,4 +159,18 @@ func (b *backend) Pairs(t elem.Type) func(code ir.Code, x, y emit.Value) emit.Va
 		}
 		return b.Cast(b.NewFMul(x, y), types.I32)
 	}
+}
+
+// inRange emits 0 ≤ x && x < extent as one unsigned comparison, or returns nil. LLVM does not know that an extent is never negative.
+func (b *backend) inRange(v *simt.Value) emit.Value {
+	for i, below := range v.Args {
+		other := v.Args[1-i]
+		if below.Code != ir.Lt || !below.Args[0].Type.Elem.IsInt() || !below.Args[1].NonNegative() || other.Code != ir.Not {
+			continue
+		}
+		if negative := other.Args[0]; negative.Code == ir.Lt && negative.Args[0] == below.Args[0] && negative.Args[1].Is(0) {
+			return b.NewICmp(enum.IPredULT, b.Get(below.Args[0]), b.Get(below.Args[1]))
+		}
+	}
+	return nil
 }

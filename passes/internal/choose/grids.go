@@ -123,7 +123,9 @@ func isForProducts(s ir.Schedule) bool {
 
 // forEveryGrid keeps the keys that say how the whole kernel rounds and reads memory.
 func forEveryGrid(s ir.Schedule) ir.Schedule {
-	return ir.Schedule{Name: s.Name, Spans: s.Spans, Preshuffle: s.Preshuffle, Vector: s.Vector, FastSums: s.FastSums, TF32: s.TF32}
+	return ir.Schedule{
+		Name: s.Name, Spans: s.Spans, Preshuffle: s.Preshuffle, Vector: s.Vector, FastSums: s.FastSums, TF32: s.TF32, BatchInvariant: s.BatchInvariant,
+	}
 }
 
 // restricted drops what a schedule says of other axes than those named.

@@ -71,9 +71,9 @@ func gridPoints(k *ir.Kernel) *formula.Expr {
 	return points
 }
 
-// hasFewRows reports whether a workgroup for each row would leave compute units short of work.
+// hasFewRows reports whether a workgroup for each row would leave compute units short of work, and that may change the plan.
 func (p *planner) hasFewRows(k *ir.Kernel) bool {
-	return p.knows(binary(formula.Lt, gridPoints(k), 2*p.target.Rates.Units))
+	return !p.request.Schedule.BatchInvariant && p.knows(binary(formula.Lt, gridPoints(k), 2*p.target.Rates.Units))
 }
 
 // scanPart returns the length of a scan's parts: short enough to fill the card, and long enough that they are few.

@@ -51,7 +51,7 @@ func (t *tiler) reduce(c *ir.Combiner, axis *ir.Axis, kept ir.Axes, tuple []*ir.
 		tuple = t.Results(c.Reduction(axis, edit.AxesOf(tuple...).Without(axis), tuple))
 	}
 	isProduct := c.Operation() == ir.Add && tuple[0].Code == ir.Dot // which has begun with its own first value
-	if hasFloats(c) && !isProduct { // or the sum of −0s and the maximum of NaNs would depend on whether the tile is full
+	if hasFloats(c) && !isProduct {                                 // or the sum of −0s and the maximum of NaNs would depend on whether the tile is full
 		tuple = t.Join(c, tuple, identities)
 	}
 	return tuple

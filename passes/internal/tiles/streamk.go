@@ -1,6 +1,8 @@
 package tiles
 
 import (
+	"cmp"
+
 	"tilec/internal/abi"
 	"tilec/internal/cost"
 	"tilec/internal/formula"
@@ -64,7 +66,8 @@ func (t *tiler) newStreamK() (k streamK) {
 // walkPieces emits a workgroup's whole tiles and then its pieces, as one loop.
 func (t *tiler) walkPieces(work func(position *ir.Op)) {
 	k, size := t.newStreamK(), t.Step.ClusterSize
-	t.Shares.offset, t.Shares.count = k.tallies, k.shares
+	talliesAt := cmp.Or(t.Plan.Workspace, formula.Int(0)) // past the temporaries, which outlive the step
+	t.Shares.offset, t.Shares.count = formula.Binary(formula.Add, talliesAt, k.tallies), k.shares
 	positive := func(x *ir.Op) *ir.Op { return t.Assume(x, simt.MaxSize) }
 	over := func(x *ir.Op, divisor *formula.Expr) *ir.Op {
 		divisor = formula.Binary(formula.Max, divisor, formula.Int(1))
@@ -73,7 +76,8 @@ func (t *tiler) walkPieces(work func(position *ir.Op)) {
 	own, rank := t.With(ir.Div, t.position, size), t.With(ir.Rem, t.position, size)
 	ownOf := func(index *ir.Op) *ir.Op { return t.Math(ir.Add, t.With(ir.Mul, index, size), rank) }
 	tallyOf := func(tile *ir.Op) *ir.Op {
-		return t.Op(ir.Add, elem.I64, t.launch(formula.Name(abi.Workspace), elem.I64), t.Convert(t.With(ir.Mul, ownOf(tile), tallyBytes), elem.I64))
+		tallies := t.launch(formula.Binary(formula.Add, formula.Name(abi.Workspace), talliesAt), elem.I64)
+		return t.Op(ir.Add, elem.I64, tallies, t.Convert(t.With(ir.Mul, ownOf(tile), tallyBytes), elem.I64))
 	}
 
 	// A workgroup takes piece number index of so many tiles, from first on and spare apart.

@@ -109,7 +109,9 @@ func attention(p *problem, sizes []int) {
 func attentionBackward(p *problem, sizes []int) {
 	s, heads, width := newSequences(sizes[0], sizes[1], 0), sizes[2], sizes[3]
 	s.causal = sizes[4]
-	input := func(name string, values *distribution) view { return p.input(name, tilec.BF16, values, s.tokens(), heads, width) }
+	input := func(name string, values *distribution) view {
+		return p.input(name, tilec.BF16, values, s.tokens(), heads, width)
+	}
 	output := func(name string) view { return p.output(name, tilec.BF16, s.tokens(), heads, width) }
 	q, k, v, o, grad := input("q", normal), input("k", normal), input("v", normal), input("o", normalOver(sizes[1])), input("grad", normal)
 	lse := p.input("lse", tilec.F32, &distribution{quantile: func(p float64) float64 { return math.Log(float64(sizes[1])) + p }}, heads, s.tokens())
