@@ -22,7 +22,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/dsl/**", "!$test"]
           deny: [{pkg: tilec, desc: "of the compiler, dsl knows only ir"}]
-          allow: [tilec/dsl, tilec/internal/diag, tilec/internal/formula, tilec/ir]
+          allow: [tilec/dsl, tilec/internal/abi, tilec/internal/diag, tilec/internal/formula, tilec/ir]
         passes:
           list-mode: lax
           files: ["${config-path}/passes/**", "!$test"]

@@ -288,7 +288,7 @@ func (m *machine) update(op *ir.Op, offsets, places []int64, value *tile) {
 			return mem.typ.Encode(realBinary[code](mem.typ.Decode(x), mem.typ.Decode(y)))
 		}
 	}
-	terms := m.windows.volume(m.plan.summedInTiles[op])
+	terms := m.volume(m.plan.summedInTiles[op])
 	for i, offset := range offsets {
 		switch {
 		case offset < 0:

@@ -225,8 +225,11 @@ def test_an_output_may_not_overlap_an_input():
 
 
 def test_an_optional_input_and_a_scalar_in_a_tensor(device):
-    source = "kernel f(x: f32[N], b?: f32[N], s: f32) -> (y: f32[N]) { grid n in N { y[n] = x[n] * s + b[n] } }"
-    f, x, s = load("f.tile", source=source), integers(5, dtype=torch.float32, device=device), torch.tensor(3.0)
+    source = (
+        "kernel f(x: f32[N], b?: f32[N], s: f32) -> (y: f32[N]) { grid n in N { y[n] = x[n] * s + b[n] } }"
+    )
+    f = load("f.tile", source=source)
+    x, s = integers(5, dtype=torch.float32, device=device), torch.tensor(3.0)
     for call in (f, f, torch.compile(lambda *inputs: f(*inputs), backend="aot_eager", fullgraph=True)):
         assert torch.equal(call(x, None, 2.0), 2 * x)
         assert torch.equal(call(x, x, s.to(device)), 4 * x)

@@ -218,7 +218,7 @@ func (e *Emitter) floatsToBytes(sources []*simt.Value, to elem.Type) Value {
 	if unrounded != nil {
 		sources = unrounded
 	}
-	var word Value = I32(0)
+	word := I32(0)
 	for i := len(sources) - 2; i >= 0; i -= 2 {
 		word = converter.FloatsToBytes(to, unrounded != nil, e.widen(sources[i]), e.widen(sources[i+1]), word)
 	}
