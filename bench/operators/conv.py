@@ -1,36 +1,11 @@
 """Convolution."""
 
-import fcntl
-import json
-import math
-import multiprocessing
-import os
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate, pairwise, product
-from statistics import quantiles
-from typing import Any
-
-import torch
 import torch.nn.functional as F
-import triton
-import triton.language as tl
 from torch import Tensor
-from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-from triton import cdiv, next_power_of_2
 
-from ..peers.kernels.common import describe, launch
-from ..peers.measure import BURST_SAMPLES, COOL_DOWN_S, ROTATION_BYTES, precompile, tune
-from ..peers.ops import normal, random_scales
-from ..peers.problem import DEVICE, GROUP, Peer, Tensors, Tile
-from ..peers.replay import Replay
-from ..peers.report import Record
-from .problem import EPS, LOG2E, Case, Problem, aten, compiled, int32, nbytes, several, weights
+from ..peers.ops import normal
+from ..peers.problem import Peer
+from .problem import Problem, nbytes
 
 
 def conv(batch: int, size: int, channels: int, filters: int, window: int, stride: int) -> Problem:

@@ -1,66 +1,22 @@
 """Routing, and a mixture of experts."""
 
-import fcntl
-import json
-import math
-import multiprocessing
-import os
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise, product
-from statistics import quantiles
-from typing import Any
 
 import torch
 import torch.nn.functional as F
-import triton
-import triton.language as tl
 from torch import Tensor
-from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-from triton import cdiv, next_power_of_2
 
 from ..peers.kernels.common import describe, launch
-from ..peers.measure import BURST_SAMPLES, COOL_DOWN_S, ROTATION_BYTES, precompile, tune
 from ..peers.ops import normal, random_scales
-from ..peers.problem import DEVICE, GROUP, Peer, Tensors, Tile
-from ..peers.replay import Replay
-from ..peers.report import Record
-from .problem import EPS, LOG2E, Case, Problem, aten, compiled, int32, nbytes, several, weights
+from ..peers.problem import DEVICE, Peer, Tensors, Tile
+from .kernels.experts import combine_kernel, expert_kernel, route_kernel
+from .problem import Problem, compiled, nbytes, weights
 from .rows import read_bound, rowwise
-
 
 MOE_TILES = [Tile(128, 256, 64, 8, 3), Tile(128, 256, 64, 8, 4), Tile(128, 128, 64, 4, 3)]
 MOE_DECODE_TILES = [
     Tile(16, n, k, 4, s) for n, k, s in [(64, 128, 4), (64, 256, 3), (128, 64, 4), (128, 128, 3)]
 ]
-
-
-@triton.jit
-def route_kernel(
-    logits, shares, chosen, counts, members, tokens,
-    EXPERTS: tl.constexpr, TOP: tl.constexpr, BM: tl.constexpr,
-):  # fmt: skip
-    """With `counts`, also appends each choice to its expert's row of `members`."""
-    rows = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
-    experts, ranks = tl.arange(0, EXPERTS)[None, :], tl.arange(0, TOP)[None, :]
-    left = tl.load(logits + rows * EXPERTS + experts)
-    values, indices = tl.zeros((BM, TOP), tl.float32), tl.zeros((BM, TOP), tl.int32)
-    for rank in tl.static_range(TOP):
-        value = tl.max(left, 1, keep_dims=True)
-        index = tl.min(tl.where(left == value, experts, EXPERTS), 1, keep_dims=True)
-        values = tl.where(ranks == rank, value, values)
-        indices = tl.where(ranks == rank, index, indices)
-        left = tl.where(experts == index, -float("inf"), left)
-    p, at = tl.exp(values - tl.max(values, 1, keep_dims=True)), rows * TOP + ranks
-    tl.store(shares + at, p / tl.sum(p, 1, keep_dims=True))
-    tl.store(chosen + at, indices)
-    if counts is not None:
-        tl.store(members + indices * tokens + tl.atomic_add(counts + indices, 1, sem="relaxed"), at)
 
 
 def triton_route(
@@ -72,44 +28,6 @@ def triton_route(
     args = logits, *outs, counts, members, tokens, experts, top, tile.m
     launch(route_kernel, [tokens // tile.m], *args, **tile.options())
     return outs
-
-
-@triton.jit
-def expert_kernel(
-    src, w, dst, shares, counts, members, tokens,
-    N: tl.constexpr, K: tl.constexpr, EXPERTS: tl.constexpr, TOP: tl.constexpr, BM: tl.constexpr,
-):  # fmt: skip
-    """Without `shares`: gather, gate and up products, SwiGLU. With: down product, scatter."""
-    BN: tl.constexpr = w.block_shape[0]
-    BK: tl.constexpr = w.block_shape[1]
-    tiles, tile = tl.cdiv(tl.load(counts + tl.arange(0, EXPERTS)), BM), tl.program_id(1)
-    done = tl.cumsum(tiles) <= tile
-    expert, col = tl.sum(done.to(tl.int32)), tl.program_id(0) * BN
-    if expert == EXPERTS:
-        return
-    slots = (tile - tl.sum(tl.where(done, tiles, 0))) * BM + tl.arange(0, BM)[:, None]
-    live, cols = slots < tl.load(counts + expert), col + tl.arange(0, BN)
-    choices = tl.load(members + expert * tokens + slots, live, 0)
-    acc = tl.zeros((BM, BN), tl.float32)
-    if shares is None:
-        up = tl.zeros((BM, BN), tl.float32)
-        for at in range(0, K, BK):
-            x = tl.load(src + choices // TOP * K + at + tl.arange(0, BK))
-            acc = tl.dot(x, w.load([2 * expert * N + col, at]).T, acc)
-            up = tl.dot(x, w.load([(2 * expert + 1) * N + col, at]).T, up)
-        rows = tile * BM + tl.arange(0, BM)[:, None]
-        tl.store(dst + rows * N + cols, acc * tl.sigmoid(acc) * up)
-    else:
-        for at in range(0, K, BK):
-            acc = tl.dot(src.load([tile * BM, at]), w.load([expert * N + col, at]).T, acc)
-        tl.store(dst + choices * N + cols, acc * tl.load(shares + choices), live)
-
-
-@triton.jit
-def combine_kernel(parts, out, N: tl.constexpr, TOP: tl.constexpr, BN: tl.constexpr):
-    cols, token = tl.program_id(0) * BN + tl.arange(0, BN), tl.program_id(1)
-    rows = tl.load(parts + (token * TOP + tl.arange(0, TOP)[:, None]) * N + cols)
-    tl.store(out + token * N + cols, tl.sum(rows.to(tl.float32), 0))
 
 
 def triton_moe(x: Tensor, logits: Tensor, w1: Tensor, w2: Tensor, *, top: int, tile: Tile) -> Tensor:

@@ -8,30 +8,20 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise, product
 from statistics import quantiles
-from typing import Any
 
 import torch
-import torch.nn.functional as F
 import triton
-import triton.language as tl
-from torch import Tensor
-from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-from triton import cdiv, next_power_of_2
+from triton import cdiv
 
-from ..peers.kernels.common import describe, launch
 from ..peers.measure import BURST_SAMPLES, COOL_DOWN_S, ROTATION_BYTES, precompile, tune
-from ..peers.ops import normal, random_scales
-from ..peers.problem import DEVICE, GROUP, Peer, Tensors, Tile
+from ..peers.problem import Peer, Tensors
 from ..peers.replay import Replay
 from ..peers.report import Record
-from .problem import EPS, LOG2E, Case, Problem, aten, compiled, int32, nbytes, several, weights
-
+from .problem import Case, Problem, several
 
 PEAK_TFLOPS, PEAK_GBPS = 800, 3000  # what the best bf16 product and a large copy reach
 TOLERANCE = {torch.bfloat16: 8e-3, torch.float8_e4m3fn: 8e-3, torch.float32: 1e-5}  # integers: 0
@@ -39,7 +29,8 @@ TOLERANCE = {torch.bfloat16: 8e-3, torch.float8_e4m3fn: 8e-3, torch.float32: 1e-
 
 def check(replay: Replay, expected: Tensors, tolerance: float) -> float:
     """The worst relative Frobenius error of a replay into poisoned outputs."""
-    outs, errors = several(replay.outputs[0]), []
+    outs = several(replay.outputs[0])
+    errors: list[float] = []
     for out in outs:
         out.fill_(math.nan if out.is_floating_point() else -1)
     replay.graph.replay()
@@ -99,12 +90,14 @@ def failed(failure: Exception) -> Record:
 
 
 def time_case(case: Case, problem: Problem) -> list[Record]:
-    records, exact = [], []
+    records: list[Record] = []
+    exact: list[tuple[Record, Replay]] = []
     for peer in problem.peers:
-        records.append(record := {"id": case.id, "peer": peer.name, "kind": peer.kind})
+        record: Record = {"id": case.id, "peer": peer.name, "kind": peer.kind}
+        records.append(record)
         try:
             result, replay = measure(problem, peer)
-        except Exception as failure:  # one refusing peer must not end the suite
+        except Exception as failure:  # noqa: BLE001 - one refusing peer must not end the suite
             record.update(failed(failure))
         else:
             record.update(result)
@@ -129,7 +122,7 @@ def run_cases(cases: Sequence[Case]) -> Iterator[Record]:
         for case in cases:
             try:
                 ready.append((case, prepare(case)))
-            except Exception as failure:
+            except Exception as failure:  # noqa: BLE001 - nor must one case
                 yield {"id": case.id, "peer": "reference"} | failed(failure)
         fcntl.flock(card, fcntl.LOCK_EX)
         while ready:

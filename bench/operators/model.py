@@ -1,8 +1,9 @@
 """Times one step of a randomly initialised bf16 model shaped like Llama 3 8B."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -45,8 +46,8 @@ def layer(
     q, k, v = qkv.split([HEADS, KV_HEADS, KV_HEADS], -2)
     q, k = (rotate(y, cos[positions], sin[positions]) for y in (q, k))
     keys[:, positions], values[:, positions] = k, v
-    by_head = (y.transpose(1, 2) for y in (q, keys, values))
-    mixed = F.scaled_dot_product_attention(*by_head, is_causal=len(positions) > 1, enable_gqa=True)
+    q, k, v = (y.transpose(1, 2) for y in (q, keys, values))
+    mixed = F.scaled_dot_product_attention(q, k, v, is_causal=len(positions) > 1, enable_gqa=True)
     x = x + F.linear(mixed.transpose(1, 2).flatten(2), w_out)
     return x, F.linear(swiglu(F.linear(F.rms_norm(x, [HIDDEN], gain2, EPS), w_gate_up)), w_down)
 
@@ -55,7 +56,7 @@ def head(x: Tensor, delta: Tensor, gain: Tensor, w: Tensor) -> Tensor:
     return F.linear(F.rms_norm(x[:, -1] + delta[:, -1], [HIDDEN], gain, EPS), w)
 
 
-def in_f32(run: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def in_f32(run: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *xs: run(*(x.float() if x.is_floating_point() else x for x in xs))
 
 
@@ -68,15 +69,16 @@ def llama(batch: int, context: int, new: int) -> Problem:
 
     def step(
         tokens: Tensor,
-        parts: list[Callable[..., Tensor]],
+        parts: Sequence[Callable[..., Any]],
         backend: SDPBackend = SDPBackend.CUDNN_ATTENTION,
     ) -> Tensor:
         x = embedding[tokens]
         state = x, torch.zeros_like(x)
         with sdpa_kernel(backend):
-            for kv, own in zip(caches, layers):
+            for kv, own in zip(caches, layers, strict=True):
                 state = parts[0](*state, positions, *tables, *kv, *own)
-        return parts[1](*state, *final)
+        logits: Tensor = parts[1](*state, *final)
+        return logits
 
     expected = step(tokens, parts=[in_f32(layer), in_f32(head)], backend=SDPBackend.MATH)
     variants = {"eager": [layer, head], "compile": [compiled(f, "default") for f in (layer, head)]}

@@ -1,36 +1,15 @@
 """What a case becomes, and what the ops share."""
 
-import fcntl
-import json
 import math
-import multiprocessing
-import os
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate, pairwise, product
-from statistics import quantiles
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-import triton
-import triton.language as tl
 from torch import Tensor
-from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-from triton import cdiv, next_power_of_2
 
-from ..peers.kernels.common import describe, launch
-from ..peers.measure import BURST_SAMPLES, COOL_DOWN_S, ROTATION_BYTES, precompile, tune
-from ..peers.ops import normal, random_scales
-from ..peers.problem import DEVICE, GROUP, Peer, Tensors, Tile
-from ..peers.replay import Replay
-from ..peers.report import Record
-
+from ..peers.ops import normal
+from ..peers.problem import DEVICE, Peer, Tensors
 
 EPS = 1e-5
 LOG2E = math.log2(math.e)

@@ -1,37 +1,28 @@
 """Operations on rows."""
 
-import fcntl
-import json
-import math
-import multiprocessing
-import os
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate, pairwise, product
-from statistics import quantiles
+from itertools import product
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-import triton
-import triton.language as tl
 from torch import Tensor
-from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from triton import cdiv, next_power_of_2
 
-from ..peers.kernels.common import describe, launch
-from ..peers.measure import BURST_SAMPLES, COOL_DOWN_S, ROTATION_BYTES, precompile, tune
+from ..peers.kernels.common import launch
 from ..peers.ops import normal, random_scales
 from ..peers.problem import DEVICE, GROUP, Peer, Tensors, Tile
-from ..peers.replay import Replay
-from ..peers.report import Record
-from .problem import EPS, LOG2E, Case, Problem, aten, compiled, int32, nbytes, several, weights
-
+from .kernels.rows import (
+    add_rmsnorm_kernel,
+    argmax_kernel,
+    cumsum_kernel,
+    layernorm_kernel,
+    maxima_kernel,
+    softmax_kernel,
+    swiglu_kernel,
+)
+from .problem import EPS, Problem, compiled, nbytes, several
 
 ONE_PASS_TILES = [
     Tile(1, n, 1, n // per_warp, 1) for n, per_warp in product((4096, 8192, 16384), (1024, 2048))
@@ -43,45 +34,16 @@ def row_tiles(cols: int) -> list[Tile]:
     return [Tile(1, next_power_of_2(cols), 1, warps, 1) for warps in (4, 8, 16)]
 
 
-@triton.jit
-def add_rmsnorm_kernel(x, residual, gain, out, total, eps, COLS: tl.constexpr):
-    at = tl.program_id(0) * COLS + tl.arange(0, COLS)
-    row = tl.load(x + at).to(tl.float32) + tl.load(residual + at)
-    tl.store(total + at, row)
-    scale = tl.rsqrt(tl.sum(row * row) / COLS + eps)
-    tl.store(out + at, row * scale * tl.load(gain + tl.arange(0, COLS)))
-
-
 def triton_add_rmsnorm(x: Tensor, residual: Tensor, gain: Tensor, *, tile: Tile) -> Tensors:
     outs = torch.empty_like(x), torch.empty_like(x)
     launch(add_rmsnorm_kernel, [len(x)], x, residual, gain, *outs, EPS, len(gain), **tile.options())
     return outs
 
 
-@triton.jit
-def layernorm_kernel(x, gain, bias, out, eps, COLS: tl.constexpr, BN: tl.constexpr):
-    at, start = tl.arange(0, BN), tl.program_id(0) * COLS
-    row = tl.load(x + start + at, at < COLS, 0.0).to(tl.float32)
-    row = tl.where(at < COLS, row - tl.sum(row) / COLS, 0.0)
-    row *= tl.rsqrt(tl.sum(row * row) / COLS + eps) * tl.load(gain + at, at < COLS).to(tl.float32)
-    tl.store(out + start + at, row + tl.load(bias + at, at < COLS), at < COLS)
-
-
 def triton_layernorm(x: Tensor, gain: Tensor, bias: Tensor, *, tile: Tile) -> Tensor:
     out, sizes = torch.empty_like(x), (len(gain), tile.n)
     launch(layernorm_kernel, [len(x)], x, gain, bias, out, EPS, *sizes, **tile.options())
     return out
-
-
-@triton.jit
-def swiglu_kernel(x, out, scales, cols, GROUPS: tl.constexpr):
-    groups = tl.program_id(0) * GROUPS + tl.arange(0, GROUPS)[:, None]
-    at, row = groups * 128 + tl.arange(0, 128), tl.program_id(1)
-    gate = tl.load(x + 2 * row * cols + at).to(tl.float32)
-    y = gate * tl.sigmoid(gate) * tl.load(x + (2 * row + 1) * cols + at)
-    scale = tl.max(tl.abs(y), 1, keep_dims=True) / 448
-    tl.store(out + row * cols + at, y * (1 / scale))
-    tl.store(scales + row * (cols // 128) + groups, scale)
 
 
 def triton_swiglu(x: Tensor, *, tile: Tile) -> Tensors:
@@ -91,36 +53,6 @@ def triton_swiglu(x: Tensor, *, tile: Tile) -> Tensors:
     programs = [cols // tile.n, rows]
     launch(swiglu_kernel, programs, x, out, scales, cols, tile.n // GROUP, **tile.options())
     return out, scales
-
-
-@triton.jit
-def exchange(value, board, arrived, wanted, missing, CHUNKS: tl.constexpr):
-    """Posts `value`, waits for the row's other programs, and returns the first `wanted` posts."""
-    row, chunks, each = tl.program_id(1), tl.num_programs(0), tl.arange(0, CHUNKS)
-    tl.store(board + row * chunks + tl.program_id(0), value)
-    count = tl.atomic_add(arrived + row, 1) + 1
-    while count < chunks:
-        count = tl.atomic_add(arrived + row, 0, sem="acquire")
-    return tl.load(board + row * chunks + each, each < wanted, missing, volatile=True)
-
-
-@triton.jit
-def softmax_kernel(x, out, board, arrived, cols, CHUNKS: tl.constexpr, BN: tl.constexpr):
-    at, row = tl.program_id(0) * BN + tl.arange(0, BN), tl.program_id(1)
-    chunk = tl.load(x + row * cols + at, at < cols, -float("inf")).to(tl.float32)
-    top = tl.max(chunk)
-    p = tl.exp(chunk - top)
-    log = top + tl.log(tl.sum(p))
-    logs = exchange(log, board, arrived, tl.num_programs(0), -float("inf"), CHUNKS)
-    tl.store(out + row * cols + at, p * (1 / tl.sum(tl.exp(logs - top))), at < cols)
-
-
-@triton.jit
-def cumsum_kernel(x, out, board, arrived, cols, CHUNKS: tl.constexpr, BN: tl.constexpr):
-    at, row = tl.program_id(0) * BN + tl.arange(0, BN), tl.program_id(1)
-    chunk = tl.load(x + row * cols + at, at < cols, 0.0)
-    earlier = exchange(tl.sum(chunk), board, arrived, tl.program_id(0), 0.0, CHUNKS)
-    tl.store(out + row * cols + at, tl.sum(earlier) + tl.cumsum(chunk), at < cols)
 
 
 def one_pass(kernel: Any, x: Tensor, *, tile: Tile) -> Tensor:
@@ -133,27 +65,10 @@ def one_pass(kernel: Any, x: Tensor, *, tile: Tile) -> Tensor:
     return out
 
 
-@triton.jit
-def maxima_kernel(x, maxima, cols, BN: tl.constexpr):
-    at, row = tl.program_id(0) * BN + tl.arange(0, BN), tl.program_id(1)
-    chunk = tl.load(x + row * cols + at, at < cols, -float("inf"))
-    tl.store(maxima + row * tl.num_programs(0) + tl.program_id(0), tl.max(chunk))
-
-
 def chunk_maxima(x: Tensor, *, tile: Tile) -> Tensor:
     maxima = x.new_empty(len(x), cdiv(x.shape[1], tile.n))
     launch(maxima_kernel, maxima.shape[::-1], x, maxima, x.shape[1], tile.n, **tile.options())
     return maxima
-
-
-@triton.jit
-def argmax_kernel(x, maxima, out, cols, chunks, CHUNKS: tl.constexpr, BN: tl.constexpr):
-    """Searches the chunk with the largest maximum."""
-    row, each = tl.program_id(0), tl.arange(0, CHUNKS)
-    start = BN * tl.argmax(tl.load(maxima + row * chunks + each, each < chunks, -float("inf")), 0)
-    at = start + tl.arange(0, BN)
-    chunk = tl.load(x + row * cols + at, at < cols, -float("inf"))
-    tl.store(out + row, start + tl.argmax(chunk, 0))
 
 
 def triton_argmax(x: Tensor, *, tile: Tile) -> Tensor:

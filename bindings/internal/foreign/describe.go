@@ -78,7 +78,7 @@ func (d *description) addShapes(declarations []tilec.Declaration, solved []tilec
 				return fmt.Errorf("the shape of %s: %w", arg.Name, err)
 			}
 			shapes[i] = append(shapes[i], extent)
-			if tensor, ok := args[arg.Name].(*tilec.Tensor); ok {
+			if tensor, ok := args[arg.Name].(*tilec.Tensor); ok && dim < len(tensor.Shape()) { // a scalar's tensor may have no dimension
 				t.learn(extent, arg, dim, tensor.Shape()[dim])
 			}
 		}

@@ -224,13 +224,13 @@ def test_an_output_may_not_overlap_an_input():
         convert(x[:64], y=x[32:96])
 
 
-def test_an_optional_input_and_a_scalar_in_a_tensor(device):
+def test_an_optional_input_and_a_scalar_in_a_tensor(where):
     source = (
         "kernel f(x: f32[N], b?: f32[N], s: f32) -> (y: f32[N]) { grid n in N { y[n] = x[n] * s + b[n] } }"
     )
     f = load("f.tile", source=source)
-    x, s = integers(5, dtype=torch.float32, device=device), torch.tensor(3.0)
+    x, s = integers(5, dtype=torch.float32, device=where), torch.tensor(3.0, device=where)
     for call in (f, f, torch.compile(lambda *inputs: f(*inputs), backend="aot_eager", fullgraph=True)):
         assert torch.equal(call(x, None, 2.0), 2 * x)
-        assert torch.equal(call(x, x, s.to(device)), 4 * x)
-        assert torch.equal(call(x, None, s.to(device).reshape(1, 1)), 3 * x)
+        assert torch.equal(call(x, x, s), 4 * x)
+        assert torch.equal(call(x, None, s.reshape(1, 1)), 3 * x)
