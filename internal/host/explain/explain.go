@@ -169,7 +169,7 @@ func (r *Report) addForecasts(ctx context.Context, t *target.Target, instance *j
 	for i, s := range r.Steps {
 		s.Forecast = forecastOf(launches[i], filepath.Base(request.Filename), r.Source)
 		if s.Forecast == nil && s.multiplies() {
-			return errors.New("on tensors of zeros, it multiplies nothing; tilec tune --target takes indices with --value")
+			return errors.New("on made-up tensors, the sampled workgroups multiply nothing; give larger sizes, or indices to tilec tune --target with --value")
 		}
 	}
 	return nil

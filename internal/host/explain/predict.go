@@ -2,20 +2,23 @@ package explain
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
+	"slices"
 
 	"tilec/internal/abi"
 	"tilec/internal/host/bind"
 	"tilec/internal/host/jit"
 	"tilec/internal/host/launch"
 	"tilec/internal/prediction"
+	"tilec/ir/elem"
 	"tilec/ir/target"
 	"tilec/lower/toolchain"
 	"tilec/runtime"
 	"tilec/runtime/emu"
 )
 
-// predict has the emulator time each launch of a variant, on dense tensors of zeros.
+// predict has the emulator time each launch of a variant, on dense tensors of zeros and rising indices.
 func predict(ctx context.Context, t *target.Target, choice *jit.Choice, binding *bind.Binding, grouped bool) (launches []prediction.Launch, err error) {
 	llvm, err := toolchain.Find(ctx, t)
 	if err != nil {
@@ -62,6 +65,11 @@ func readyOn(device runtime.Device, code *jit.Code, binding *bind.Binding, group
 			return nil, err
 		}
 		binding.Operands[i].Word = int64(at)
+		if arg.Type == elem.I32 && len(arg.Shape) == 1 && !arg.Written {
+			if err := device.Write(at, risingIndices(binding, binding.Operands[i].Shape[0])); err != nil {
+				return nil, err
+			}
+		}
 	}
 	groups := []map[string]int64{binding.Values()}
 	groups[0][abi.Units] = int64(device.Info().Units)
@@ -73,6 +81,18 @@ func readyOn(device runtime.Device, code *jit.Code, binding *bind.Binding, group
 		return executable.Grouped(groups, workspace)
 	}
 	return executable.Single(groups[0], workspace), nil
+}
+
+// risingIndices go evenly from 0 to the rows of the first matrix, so that they serve as the bounds of groups or sequences.
+func risingIndices(binding *bind.Binding, count int) (data []byte) {
+	rows := 0
+	if first := slices.IndexFunc(binding.Operands, func(o bind.Operand) bool { return len(o.Shape) > 1 }); first >= 0 {
+		rows = binding.Operands[first].Shape[0]
+	}
+	for i := range count {
+		data = binary.LittleEndian.AppendUint32(data, uint32(i*rows/max(count-1, 1)))
+	}
+	return data
 }
 
 func zeros(device runtime.Device, bytes int64) (runtime.Pointer, error) {
