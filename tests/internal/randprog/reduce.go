@@ -82,6 +82,9 @@ func (g *generator) product(class typ, s, over axes, depth int) *expr {
 	if g.oneIn(5) {
 		g.random.Shuffle(len(factors), func(i, j int) { factors[i], factors[j] = factors[j], factors[i] })
 	}
+	if len(factors) > 2 && factors[0].form == literal && factors[1].form == literal { // their product may not fit its type
+		factors[1], factors[2] = factors[2], factors[1]
+	}
 	x := factors[0]
 	for _, factor := range factors[1:] {
 		x = binary(x, "*", factor)
