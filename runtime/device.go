@@ -49,6 +49,7 @@ type Entry struct {
 	Threads     int
 	SharedBytes int  // beyond what the code declares
 	Overlaps    bool // the code waits for earlier launches itself
+	Cluster     int  // the workgroups in each cluster that the code declares, or 0
 }
 
 // Function is an entry point that is ready to launch.

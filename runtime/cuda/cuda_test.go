@@ -50,6 +50,21 @@ func TestFakeDriver(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []int{168, 72}, []int{registers, scratchBytes})
 	})
+	t.Run("clusters of more than 8 are asked for", func(t *testing.T) {
+		prepare := func(index, cluster int) error {
+			card, err := api.open(index)
+			require.NoError(t, err)
+			defer func() { assert.NoError(t, card.Close()) }()
+			module, err := card.Load([]byte(".entry add"))
+			require.NoError(t, err)
+			defer func() { assert.NoError(t, module.Close()) }()
+			_, err = module.Function(runtime.Entry{Symbol: "add", Cluster: cluster})
+			return err
+		}
+		assert.NoError(t, prepare(0, 16))
+		assert.NoError(t, prepare(1, 8))
+		assert.ErrorContains(t, prepare(1, 16), "clusters of 16 workgroups are refused")
+	})
 	t.Run("tensor maps", func(t *testing.T) { testTensorMaps(t, d.(runtime.TensorMapEncoder)) })
 }
 

@@ -57,13 +57,14 @@ func (a *api) Load(f *driver.Frame, image []byte) (uintptr, error) {
 
 // Prepare always raises the limit, since what the code declares counts toward the default 48 KiB.
 func (a *api) Prepare(f *driver.Frame, function uintptr, entry runtime.Entry) error {
+	const largestPortableCluster = 8
+	if entry.Cluster > largestPortableCluster {
+		if err := f.Call(a.setFunctionAttribute, function, functionLargeClusters, 1); err != nil {
+			return fmt.Errorf("clusters of %d workgroups are refused: %w", entry.Cluster, err)
+		}
+	}
 	if entry.SharedBytes == 0 {
 		return nil
-	}
-	if entry.Overlaps { // only Hopper's do. Its clusters may then have 16 workgroups, not just 8
-		if err := f.Call(a.setFunctionAttribute, function, functionLargeClusters, 1); err != nil {
-			return err
-		}
 	}
 	if err := f.Call(a.setFunctionAttribute, function, functionMaxDynamicShared, uintptr(entry.SharedBytes)); err != nil {
 		return fmt.Errorf("%d bytes of shared memory are refused: %w", entry.SharedBytes, err)

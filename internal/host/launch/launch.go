@@ -26,7 +26,9 @@ type Executable struct {
 func Load(device runtime.Device, module runtime.Module, recipe *Recipe) (*Executable, error) {
 	e, mayOverlap := &Executable{Recipe: recipe, device: device}, os.Getenv("TILEC_DEPENDENT_LAUNCH") != "off"
 	for _, s := range recipe.Variant.Steps {
-		function, err := module.Function(runtime.Entry{Symbol: s.Symbol, Threads: s.Threads, SharedBytes: s.SharedBytes, Overlaps: s.Overlaps && mayOverlap})
+		function, err := module.Function(runtime.Entry{
+			Symbol: s.Symbol, Threads: s.Threads, SharedBytes: s.SharedBytes, Overlaps: s.Overlaps && mayOverlap, Cluster: s.Cluster,
+		})
 		if err != nil {
 			return nil, err
 		}
