@@ -170,7 +170,11 @@ func (m *machine) fold(op *ir.Op) *tile {
 		counted = spread(m.windows, mask.bits, mask.axes, all)
 	}
 	out := &tile{typ: op.Type, axes: axes, bits: slices.Repeat([]uint64{identity.Bits}, m.volume(axes))}
-	bound, magnitudes := make([]float64, len(out.bits)), make([]float64, len(out.bits))
+	bound := make([]float64, len(out.bits))
+	var magnitudes []float64
+	if m.isRoundedInParts(op) {
+		magnitudes = make([]float64, len(out.bits))
+	}
 	for row := range out.bits {
 		for i := row * count; i < (row+1)*count; i++ {
 			if counted != nil && counted[i] == 0 {
@@ -179,13 +183,16 @@ func (m *machine) fold(op *ir.Op) *tile {
 			out.bits[row] = combine(out.bits[row], x.bits[i])
 			if code == ir.Add {
 				bound[row] += x.boundAt(i)
-				magnitudes[row] += math.Abs(x.typ.Decode(x.bits[i]))
 			} else if x.bound != nil {
 				bound[row] = max(bound[row], x.bound[i])
 			}
+			if magnitudes != nil {
+				magnitudes[row] += math.Abs(x.typ.Decode(x.bits[i]))
+			}
 		}
 	}
-	if out.bound = unlessZero(bound); m.isRoundedInParts(op) {
+	out.bound = unlessZero(bound)
+	if magnitudes != nil {
 		m.allowForCancelledParts(out, op, magnitudes)
 	}
 	return out

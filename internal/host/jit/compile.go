@@ -149,29 +149,33 @@ func compile(ctx context.Context, choices []*Choice) (*Code, error) {
 
 // runPasses returns a program for each choice, and those among them that differ.
 func runPasses(choices []*Choice) (each, distinct []*passes.Program, err error) {
-	dump, programs := choices[0].instance.source.Options.Dump, make([]*passes.Program, len(choices))
-	firstLike := func(choice *Choice) int {
-		return slices.IndexFunc(choices, func(other *Choice) bool { return other.Key == choice.Key })
-	}
-	var group errgroup.Group
-	if group.SetLimit(goruntime.GOMAXPROCS(0)); dump != nil {
-		group.SetLimit(1) // dumps come in order
-	}
-	for i, choice := range choices {
-		if firstLike(choice) == i {
-			group.Go(func() (err error) {
-				programs[i], err = passes.Compile(choice.config, dump)
-				return err
-			})
+	var firsts []*Choice
+	place := map[cache.Key]int{}
+	for _, choice := range choices {
+		if _, seen := place[choice.Key]; !seen {
+			place[choice.Key], firsts = len(firsts), append(firsts, choice)
 		}
+	}
+	dump, workers := choices[0].instance.source.Options.Dump, goruntime.GOMAXPROCS(0)
+	if dump != nil {
+		workers = 1 // dumps come in order
+	}
+	distinct = make([]*passes.Program, len(firsts))
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for i, choice := range firsts {
+		group.Go(func() (err error) {
+			distinct[i], err = passes.Compile(choice.config, dump)
+			return err
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, nil, err
 	}
 	for _, choice := range choices {
-		each = append(each, programs[firstLike(choice)])
+		each = append(each, distinct[place[choice.Key]])
 	}
-	return each, slices.DeleteFunc(programs, func(p *passes.Program) bool { return p == nil }), nil
+	return each, distinct, nil
 }
 
 func toLLVM(choices []*Choice) ([]*passes.Program, string, error) {

@@ -81,14 +81,15 @@ func gridsOf(source *ir.Kernel, r plan.Request) (grids []gridRequest) {
 	}
 	kernels := edit.EachGrid(source)
 	own, multiplies, most := make([][]string, len(kernels)), make([]bool, len(kernels)), 0
-	isOpen := map[string]bool{}
-	for _, k := range kernels {
-		for _, axis := range edit.NewOutline(k).Axes {
+	axes, isOpen := make([]ir.Axes, len(kernels)), map[string]bool{}
+	for i, k := range kernels {
+		axes[i] = edit.NewOutline(k).Axes
+		for _, axis := range axes[i] {
 			isOpen[axis.Name] = isOpen[axis.Name] || axis.Fixed == 0
 		}
 	}
 	for i, k := range kernels {
-		for _, axis := range edit.NewOutline(k).Axes {
+		for _, axis := range axes[i] {
 			block := wanted.Block[axis.Name]
 			meansAnother := axis.Fixed != 0 && block != 0 && block != axis.Fixed && isOpen[axis.Name]
 			if _, isNamed := named[axis.Name]; isNamed && !meansAnother && !slices.Contains(own[i], axis.Name) {

@@ -50,8 +50,10 @@ func (t *tiler) reduce(c *ir.Combiner, axis *ir.Axis, kept ir.Axes, tuple []*ir.
 	if axis.Tile > 1 {
 		tuple = t.Results(c.Reduction(axis, edit.AxesOf(tuple...).Without(axis), tuple))
 	}
-	isProduct := c.Operation() == ir.Add && tuple[0].Code == ir.Dot // which has begun with its own first value
-	if hasFloats(c) && !isProduct {                                 // or the sum of −0s and the maximum of NaNs would depend on whether the tile is full
+	// Without the identity, the sum of −0s and the maximum of NaNs would depend on whether the tile is full.
+	// A product has begun with its own first value.
+	isProduct := c.Operation() == ir.Add && tuple[0].Code == ir.Dot
+	if hasFloats(c) && !isProduct {
 		tuple = t.Join(c, tuple, identities)
 	}
 	return tuple
