@@ -107,9 +107,6 @@ func TestEveryPassLeavesIRThatParsesAndVerifies(t *testing.T) {
 		on := must(target.Lookup(name))
 		kernels := shipped(t, on)
 		for j, name := range slices.Sorted(maps.Keys(kernels)) {
-			if (i+j)%2 == 1 { // neighbouring targets are alike, and share the kernels
-				continue
-			}
 			t.Run(on.Name+"/"+name, func(t *testing.T) {
 				t.Parallel()
 				k, request := kernels[name], requests[(i+j)%len(requests)]

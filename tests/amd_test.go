@@ -48,7 +48,7 @@ func (r rig) verifiesAt(k *tilec.Kernel, args tilec.Args, packed string) {
 
 var (
 	scratchInUse = regexp.MustCompile(`(private_segment_fixed_size|vgpr_spill_count): +[1-9]\d*`)
-	spillsInUse  = regexp.MustCompile(`(\d+) bytes spill stores`)
+	spillsInUse  = regexp.MustCompile(`([1-9]\d*) bytes spill`)
 )
 
 var (
@@ -58,21 +58,33 @@ var (
 
 // isKnownToSpill names what docs/performance.md admits to.
 func isKnownToSpill(kernel, target string) bool {
-	if strings.HasPrefix(target, "gfx1") {
-		return slices.Contains([]string{"attention_backward", "mla_decode", "paged_attention"}, kernel)
+	isOtherNVIDIA := strings.HasPrefix(target, "sm_") && target != "sm_90a"
+	switch kernel {
+	case "attention_backward":
+		return strings.HasPrefix(target, "gfx1")
+	case "mla_decode":
+		return strings.HasPrefix(target, "gfx1") || isOtherNVIDIA
+	case "paged_attention":
+		return strings.HasPrefix(target, "gfx11") || isOtherNVIDIA
+	case "conv2d":
+		return isOtherNVIDIA
 	}
-	return strings.HasPrefix(target, "sm_") && target != "sm_90a" && slices.Contains([]string{"conv2d", "mla_decode", "paged_attention"}, kernel)
+	return false
 }
 
-// scalarSpillsInHotLoops looks in each block that multiplies and branches to itself, but for those that mask each score at an edge.
-// Elsewhere, a workgroup may park scalars in the lanes of one vector register, which touches no memory.
-func scalarSpillsInHotLoops(assembly string) (moves []string) {
+// parkedByPtxas is the bytes that it is known to spill in some kernels, to start more loads at once.
+var parkedByPtxas = map[string]int{"moe": 32, "moe_routed": 32, "sample": 32}
+
+// scalarSpillsInHotLoops looks in each block that multiplies and branches to itself, except, if asked, those that mask each score
+// at an edge. Elsewhere, a workgroup may park scalars in the lanes of one vector register, which touches no memory.
+func scalarSpillsInHotLoops(assembly string, exceptEdges bool) (moves []string) {
 	const leastMasks = 16
 	for block := range strings.SplitSeq(assembly, "\n.LBB") {
 		label, _, _ := strings.Cut(block, ":")
 		body, _, loops := strings.Cut(block, " .LBB"+label+"\n")
 		multiplies := strings.Contains(body, "v_mfma") || strings.Contains(body, "v_wmma")
-		if loops && multiplies && len(indexTest.FindAllString(body, -1)) < leastMasks {
+		isExcepted := exceptEdges && len(indexTest.FindAllString(body, -1)) >= leastMasks
+		if loops && multiplies && !isExcepted {
 			moves = append(moves, laneMove.FindAllString(body, -1)...)
 		}
 	}
@@ -121,15 +133,14 @@ func TestTheStdlibNeverSpills(t *testing.T) {
 				}
 				if !nvidia {
 					assert.Empty(t, scratchInUse.FindAllString(string(assembly), -1))
-					assert.Empty(t, scalarSpillsInHotLoops(string(assembly)))
+					assert.Empty(t, scalarSpillsInHotLoops(string(assembly), kernel == "attention"))
 					return
 				}
 				path := filepath.Join(t.TempDir(), "kernel.ptx")
 				require.NoError(t, os.WriteFile(path, assembly, 0o666))
 				report := ok(exec.CommandContext(t.Context(), *ptxas, "-v", "-arch", target, "-o", path+".cubin", path).CombinedOutput())(r)
-				const unwarned = 32 // bytes that ptxas parks to start more loads at once
 				for _, spill := range spillsInUse.FindAllStringSubmatch(string(report), -1) {
-					assert.LessOrEqual(t, must(strconv.Atoi(spill[1])), unwarned)
+					assert.LessOrEqual(t, must(strconv.Atoi(spill[1])), parkedByPtxas[kernel])
 				}
 			})
 		}

@@ -105,7 +105,7 @@ func (c hotLoop) check(r rig, floor float64) {
 		assert.InDelta(r, busy, 100*own.Loop.Busy, agreement)
 	}
 	assert.Empty(r, scratchInUse.FindAllString(assembly, 1))
-	assert.Empty(r, scalarSpillsInHotLoops(assembly))
+	assert.Empty(r, scalarSpillsInHotLoops(assembly, false))
 	assert.NotContains(r, assembly, "v_accvgpr")
 	assert.Empty(r, narrowStore.FindAllString(assembly, 1), "each lane stores whole words")
 	for _, name := range matrixInstruction.FindAllString(assembly, -1) {
@@ -176,7 +176,7 @@ func (r rig) busyShare(assembly string, held prediction.Launch) float64 {
 	return ok(strconv.ParseFloat(share, 64))(r)
 }
 
-// The floors of the experts and the convolution are 10 points below the GEMM's share. Their bounds come from tensors, so only the script judges.
+// The floors of the experts and the convolution are 10 points below the GEMM's share. Only the script judges these.
 func TestLayersKeepTheMatrixCoresBusy(t *testing.T) {
 	t.Parallel()
 	for column, target := range prediction.Targets {

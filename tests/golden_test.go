@@ -116,7 +116,7 @@ func TestTheSameSourceGivesTheSameCode(t *testing.T) {
 		for _, target := range []string{"gfx942", "sm_90a"} {
 			sizes, _ := smallest(kernel, target)
 			texts := map[string]bool{}
-			for range 4 {
+			for range 8 {
 				texts[string(ok(r.load(kernel, "").Emit(t.Context(), "ll", tilec.BuildOptions{Target: target, Sizes: sizes}))(r))] = true
 			}
 			assert.Equal(t, 1, len(texts), "%s for %s", kernel, target)
