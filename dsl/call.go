@@ -15,7 +15,7 @@ import (
 var arities = map[string]int{
 	"where": 3, "clamp": 3, "min": 2, "max": 2, "cdiv": 2, "bitcast": 2, "abs": 1, "sum": 1, "print": 1, "assert": 1,
 	"round": 1, "floor": 1, "ceil": 1, "sqrt": 1, "rsqrt": 1, "exp": 1, "exp2": 1, "log": 1, "log2": 1, "tanh": 1, "erf": 1,
-	"sin": 1, "cos": 1, "pow": 2, "given": 1,
+	"sin": 1, "cos": 1, "pow": 2, "given": 1, "usual_step": 0,
 	"argmax": 1, "argmin": 1, "cumsum": 1, "cummax": 1, "top": 1, "reduce": 3, "scan": 3,
 }
 
@@ -108,6 +108,8 @@ func (t *translator) callBuiltin(n *syntax.Node, name string) value {
 		return t.where(at, args[0], args[1], args[2])
 	case "clamp":
 		return t.binary(at, "min", operand{t.binary(at, "max", args[0], args[1]), at}, args[2])
+	case "usual_step":
+		return t.usualStep()
 	case "cdiv":
 		return t.binary(at, name, args[0], args[1])
 	case "pow":
@@ -125,6 +127,14 @@ func (t *translator) callBuiltin(n *syntax.Node, name string) value {
 	default:
 		return t.apply(at, code, elem.F32, t.widen(args[0], elem.F32))
 	}
+}
+
+// usualStep is a step whose tiles keep the target's matrix instructions busy, and still fit its registers.
+func (t *translator) usualStep() int64 {
+	if t.target != nil && slices.ContainsFunc(t.target.MMAs, func(m *ir.MMA) bool { return m.ReadsShared }) {
+		return 128
+	}
+	return 64
 }
 
 func (t *translator) pow(at syntax.Tokens, x, y operand) value {

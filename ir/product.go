@@ -21,7 +21,7 @@ type Product struct {
 	Part *Axis
 	// Microscaled says that the scales are e8m0 exponents, for the instruction to apply.
 	Microscaled bool
-	// Ahead says that it runs one iteration early, under the vector work of the one before.
+	// Ahead says that it runs one iteration early, with the vector work on its result, under the later products of the one before.
 	Ahead bool
 }
 

@@ -14,6 +14,9 @@ const (
 	// Slice is part number Bits of its operand, along the axis for which the shorter Axis stands.
 	Slice Code = "slice"
 
+	// Regroup is its operand, with the four neighbouring lanes along Axis holding longer runs of it.
+	Regroup Code = "regroup"
+
 	// PeerSend hands a scalar to every workgroup of the cluster, and PeerReceive gives
 	// the one that its operand has in workgroup number Bits. Neither stands in a loop.
 	PeerSend    Code = "peer.send"
@@ -46,7 +49,7 @@ const (
 	Producer        Code = "producer"
 	Consumer        Code = "consumer"
 	ProducerAcquire Code = "reserve" // waits until slot Args[0] of Ring is free in phase Args[1]; TMA will bring it Bits bytes
-	TMALoad         Code = "copy.in" // starts copying the tile of Arg at Args[1…] to slot Args[0] of Buffer, from row Bits on
+	TMALoad         Code = "copy.in" // starts copying the tile of Arg at Args[1…] to slot Args[0] of Buffer, from row Bits on; further operands are offsets within a window
 	ConsumerWait    Code = "await"   // waits until slot Args[0] of Ring is full in phase Args[1]
 	ConsumerRelease Code = "release" // frees slot Args[0] of Ring
 	// TensorMapAcquire makes the current group's tensor maps visible to the TMA copies that follow.

@@ -86,6 +86,7 @@ var rules = map[Code]rule{
 	Dot:              {planned | tiled, 3, aType | anAxis | aProduct, 0, (*verifier).dot},
 	Combine:          {tiled, 1, aType | aProduct, 0, arithmetic(1, numbers).check},
 	Slice:            {tiled, 1, aType | anAxis, someBits, (*verifier).slice},
+	Regroup:          {tiled, 1, aType | anAxis, 0, func(v *verifier, op *Op) { v.yields(op, op.Args[0].Type, op.Args[0].Axes) }},
 	Launch:           {planned | tiled, 0, aType | aFormula, someBits, func(v *verifier, op *Op) { v.yields(op, op.Type, nil) }},
 	PeerSend:         {planned | tiled, 1, aType, 0, arithmetic(1, numbers).check},
 	PeerReceive:      {planned | tiled, 1, aType, someBits, (*verifier).peerReceive},

@@ -215,7 +215,7 @@ func (v *verifier) layouts(op *Op) {
 			kept := *arg
 			if op.Code == Accumulate || op.Code == Scan {
 				kept.Axes = arg.Axes.Without(arg.Axes.Without(op.Axes...)...)
-			} else if op.Code == Slice {
+			} else if op.Code == Slice || op.Code == Regroup {
 				kept.Axes = op.Axes.Without(op.Axis)
 			} else if op.Axis != nil {
 				kept.Axes = arg.Axes.Without(op.Axis)

@@ -107,6 +107,12 @@ func (c *Config) Key() string {
 		if i > 0 && (step.Ways > 1 || step.Schedule.Prefetch > 1) { // the name tells only of the first
 			fmt.Fprintln(&key, step.Ways, step.Schedule.Prefetch)
 		}
+		if len(step.Windows) > 0 {
+			fmt.Fprintln(&key, "windows", len(step.Windows))
+		}
+		if step.TakesTurns {
+			fmt.Fprintln(&key, "turns")
+		}
 		if len(c.plan.GridSteps) > 0 {
 			schedule := step.Schedule
 			schedule.Spans = nil

@@ -83,6 +83,9 @@ func validMap(m *abi.TensorMap) bool {
 		return false
 	}
 	rank := len(m.Extents)
+	if m.Pixels != nil && len(m.Pixels) != rank-2 || slices.ContainsFunc(m.Pixels, func(p abi.Pixels) bool { return p.Upper == nil }) {
+		return false
+	}
 	return rank <= len(TensorMap{}.Extents) && len(m.Box) == rank && len(m.Strides) == rank-1 && slices.Contains(m.Box, 0) == (m.BoxRows != nil) &&
 		!slices.Contains(slices.Concat([]*formula.Expr{m.Address}, m.Extents, m.Strides), nil)
 }

@@ -15,6 +15,9 @@ type TensorMap struct {
 	Strides      [4]int64 // in bytes, for all dimensions but the innermost
 	Box          [5]int
 	Swizzle      int // span in bytes: 0, 32, 64 or 128
+	// Pixels, unless its first Step is 0, makes the map an im2col one: a box is Box[0] elements of each of Box[1] pixels, which
+	// follow each other through the dimensions between the first and the last. Along each they run from Lower to its last index plus Upper.
+	Pixels [3]struct{ Lower, Upper, Step int }
 }
 
 // TensorMapEncoder is a Device that has a copy engine.

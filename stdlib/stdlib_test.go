@@ -47,13 +47,13 @@ var signatures = map[string]string{
 	"kv_append": "<T = bf16, TKV = T, PAGE = 16>" +
 		"(k: T[S, HK, D], v: T[S, HK, D], slot: i32[S], inout k_cache: TKV[P, PAGE, HK, D], inout v_cache: TKV[P, PAGE, HK, D])",
 
-	"attention": "<T = bf16, CAUSAL = 0, D = 128, DV = D, STEP = 64>(" + attentionInputs + ", cap?: f32, sinks?: f32[HQ])" +
+	"attention": "<T = bf16, CAUSAL = 0, D = 128, DV = D, STEP = where(D + DV > 320, 64, usual_step())>(" + attentionInputs + ", cap?: f32, sinks?: f32[HQ])" +
 		" -> (o: T[SQ, HQ, DV], lse: f32[HQ, SQ])",
-	"attention_backward": "<T = bf16, CAUSAL = 0, D = 128, DV = D>(" + attentionInputs + ", o: T[SQ, HQ, DV], lse: f32[HQ, SQ], grad: T[SQ, HQ, DV], cap?: f32)" +
+	"attention_backward": "<T = bf16, CAUSAL = 0, D = 128, DV = D, STEP = where(D + DV > 256, 64, usual_step())>(" + attentionInputs + ", o: T[SQ, HQ, DV], lse: f32[HQ, SQ], grad: T[SQ, HQ, DV], cap?: f32)" +
 		" -> (dq: T[SQ, HQ, D], dk: T[SK, HK, D], dv: T[SK, HK, DV])",
 	"paged_attention": "<T = bf16, TKV = T, D = 128, PAGE = 16>(q: T[B, HQ, D], k_cache: TKV[P, PAGE, HK, D], v_cache: TKV[P, PAGE, HK, D], " +
 		"table: i32[B, L], length: i32[B], scale: f32, window?: i32, cap?: f32, sinks?: f32[HQ]) -> (o: T[B, HQ, D])",
-	"mla_decode": "<T = bf16, DV = 512, D = 576, PAGE = 64>" +
+	"mla_decode": "<T = bf16, DV = 512, D = 576, PAGE = 64, STEP = (usual_step() / 2)>" +
 		"(q: T[B, H, D], cache: T[P, PAGE, D], table: i32[B, L], length: i32[B], scale: f32) -> (o: T[B, H, DV])",
 	"moe":        expertParameters + "(x: T[S, H], logits: f32[S, E], " + expertWeights + ") -> (y: T[S, H])",
 	"moe_routed": expertParameters + "(x: T[S, H], share: f32[S, TOP], chosen: i32[S, TOP], " + expertWeights + ") -> (y: T[S, H])",

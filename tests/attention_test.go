@@ -254,3 +254,27 @@ func TestMLADecode(t *testing.T) {
 		}
 	})
 }
+
+// On Hopper, the loop takes its usual scale and scores for granted, and branches for these.
+func TestAttentionWithUnusualScales(t *testing.T) {
+	onEach(t, func(r rig) {
+		const queries, keys, width = 70, 400, 96
+		for _, scale := range []float32{0, -0.3, 3, 1.1e10} {
+			r.each(fmt.Sprint(scale), func(r rig) {
+				a := attending{queries: []int{queries}, keys: []int{keys}, heads: 1, keyHeads: 1, d: width, dv: width}
+				args := a.arguments(r)
+				args["scale"] = scale
+				want := make([]float64, queries*width)
+				for m := range queries {
+					scores := table(1, keys, func(_, j int) float64 { return float64(scale) * dot(a.q[m*width:][:width], a.k[j*width:]) })
+					top := slices.Max(scores)
+					sum := sumOver(0, keys, func(j int) float64 { return math.Exp(scores[j] - top) })
+					for j, score := range scores {
+						addScaled(want[m*width:][:width], math.Exp(score-top)/sum, a.v[j*width:])
+					}
+				}
+				r.near(r.run(r.load("attention", ""), args)["o"], want, ulpF16, ulpF16/2)
+			})
+		}
+	})
+}

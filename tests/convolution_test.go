@@ -41,7 +41,7 @@ func (c convolving) eachTerm(visit func(x, w, y int)) {
 
 func TestConv2D(t *testing.T) {
 	onEach(t, func(r rig) {
-		for _, c := range []convolving{{16, 24, 2, 2, 3, 1}, {24, 30, 1, 1, 1, 3}, {20, 20, 2, 1, 1, 20}} {
+		for _, c := range []convolving{{16, 24, 2, 2, 3, 1}, {24, 30, 1, 1, 1, 3}, {20, 20, 2, 1, 1, 20}, {64, 72, 2, 3, 2, 1}, {128, 32, 1, 0, 1, 2}} {
 			set := fmt.Sprintf("STRIDE=%d PAD=%d DILATION=%d GROUPS=%d", c.stride, c.pad, c.dilation, c.groups)
 			r.each(set, func(r rig) {
 				x, w := c.operands(r)

@@ -17,7 +17,7 @@ var convolution = trial{
 		y[b, p, m, n] = acc
 	} }`,
 	set:   "R=3 S=3 STRIDE=1 GAP=1 PAD=1",
-	sizes: "B=2 H=9 W=11 C=64 N=40", large: "B=9 H=47 W=45", hopper: warpgroupTiles, path: "y=matrix w=matrix x=copies w=tma wgmma",
+	sizes: "B=2 H=9 W=11 C=64 N=40", large: "B=9 H=47 W=45", hopper: warpgroupTiles, path: "y=matrix w=matrix x=tma w=tma wgmma",
 	want: reference{"y": func(in *inputs, at []int) (total float64) {
 		x, w := in.tensors["x"], in.tensors["w"]
 		stride, gap, pad := in.sizes["STRIDE"], in.sizes["GAP"], in.sizes["PAD"]
@@ -68,19 +68,27 @@ func nestedAs(loops string) trial {
 	return c
 }
 
+func (c trial) onHopper(schedule string) trial {
+	c.hopper = schedule
+	return c
+}
+
 func TestFastPathGroupsOfAxes(t *testing.T) {
+	const gathered = "y=matrix w=matrix x=copies w=tma wgmma"
 	loopless := nestedAs("axis s in S\naxis c in C max 64\naxis r in R\nif R > 0 {").taking("y=matrix w=matrix wgmma")
 	loopless.hopper = "block.m=64 block.n=64 mma.m=64"
 	tryAll(t,
 		convolution.with("3x3", ""),
-		convolution.with("stride 2, 24 channels", "STRIDE=2").sized("H=17 W=20 C=24"),
+		convolution.with("stride 2, 24 channels", "STRIDE=2").sized("H=17 W=20 C=24").taking(gathered),
+		convolution.with("stride 3", "STRIDE=3 PAD=0").sized("H=17 W=20"),
+		convolution.with("windows shared by a cluster", "").sized("N=256").onHopper("block.m=128 block.n=128 cluster=n:2"),
 		convolution.with("dilated 2x3", "R=2 GAP=2 PAD=2"),
 		convolution.with("1x1", "R=1 S=1 PAD=0").taking("y=matrix w=tma wgmma"),
 		convolution.with("5x5, 3 channels", "R=5 S=5 PAD=2").sized("C=3").taking("y=matrix stores wgmma"),
-		convolution.with("tensors with gaps", "").sized("C=24").withGaps("x", "w"),
-		convolution.with("grouped", "").sized("C=24").inGroups("B=1 H=3 W=30", "C=8 N=72"),
-		nestedAs("axis r in R\naxis s in S\nfor c in C {"),
-		nestedAs("for s in S { axis r in R\nfor c in C {"),
+		convolution.with("tensors with gaps", "").sized("C=24").withGaps("x", "w").taking(gathered),
+		convolution.with("grouped", "").sized("C=24").inGroups("B=1 H=3 W=30", "C=8 N=72").taking(gathered),
+		nestedAs("axis r in R\naxis s in S\nfor c in C {").taking(gathered),
+		nestedAs("for s in S { axis r in R\nfor c in C {").taking(gathered),
 		nestedAs("for s in S { for r in R { for c in C {"),
 		loopless,
 		batchedLinear,

@@ -157,7 +157,7 @@ func TestTheStdlibGetsNoRemarkAtAlignedSizes(t *testing.T) {
 					}
 				}
 				remarks := diagnose(t, string(source), target, "", sizes)
-				if target == "sm_90a" && slices.Contains([]string{"conv2d", "moe", "moe_routed"}, name) { // TMA cannot gather windows or tokens
+				if target == "sm_90a" && slices.Contains([]string{"moe", "moe_routed"}, name) { // TMA cannot gather tokens
 					require.Len(t, remarks, 1)
 					assert.Contains(t, remarks[0].Message, "x is copied by threads")
 				} else {

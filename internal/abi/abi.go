@@ -87,4 +87,13 @@ type TensorMap struct {
 	// BoxRows is the extent of the box along the dimension for which Box has a 0, if there is one.
 	BoxRows *formula.Expr `json:"box_rows,omitempty"`
 	Swizzle int           `json:"swizzle"` // span in bytes: 0, 32, 64 or 128
+	// Pixels makes the map an im2col one, as runtime.TensorMap says. It has one entry for each dimension but the first and the last.
+	Pixels []Pixels `json:"pixels,omitempty"`
+}
+
+// Pixels is where a window's first element lies along one dimension: from Lower, in steps, to the last index plus Upper.
+type Pixels struct {
+	Lower int           `json:"lower"`
+	Upper *formula.Expr `json:"upper"`
+	Step  int           `json:"step"`
 }

@@ -111,6 +111,12 @@ const (
 	PeerStore ir.Code = "peer.store"
 )
 
+// Operations by which warpgroups take turns at the matrix cores. They order no access to memory.
+const (
+	TurnWait ir.Code = "turn.wait" // until the turn is given to warpgroup Args[0]; Imm counts its threads and the giver's
+	TurnGive ir.Code = "turn.give" // to warpgroup Args[0], likewise
+)
+
 // Updates lists what a GlobalUpdate can do.
 var Updates = []ir.Code{ir.Add, ir.Max, ir.Min}
 
@@ -134,6 +140,7 @@ const (
 const (
 	ReadOnly     ir.Flags = 1 << 7 // a GlobalLoad of memory that the kernel never writes
 	OrdersGlobal ir.Flags = 1 << 6 // a Barrier that may lie between two accesses to one tensor
+	Im2col       ir.Flags = 1 << 4 // a TMALoad whose n coordinates are followed by n − 2 offsets within a window
 	OrdersDevice ir.Flags = 1 << 5 // a Barrier beside one thread's FetchAdd, which stands for the workgroup
 )
 

@@ -55,7 +55,7 @@ type api struct {
 
 	deviceAttribute, retainContext, releaseContext         driver.Symbol
 	loadModule, getFunctionAttribute, setFunctionAttribute driver.Symbol
-	launch, launchEx, encodeTensorMap                      driver.Symbol
+	launch, launchEx, encodeTensorMap, encodeIm2col        driver.Symbol
 }
 
 func (a *api) open(index int) (runtime.Device, error) {
@@ -85,6 +85,7 @@ func load(path string) (*api, error) {
 		launch:               symbol("cuLaunchKernel"),
 		launchEx:             symbol("cuLaunchKernelEx"),
 		encodeTensorMap:      symbol("cuTensorMapEncodeTiled"),
+		encodeIm2col:         symbol("cuTensorMapEncodeIm2col"),
 	}
 	a.driver = &driver.Driver{
 		Prefix: "cuda", Vendor: a, DefaultStreamJoinsCaptures: true,

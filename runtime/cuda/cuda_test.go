@@ -88,6 +88,14 @@ func testTensorMaps(t *testing.T, encoder runtime.TensorMapEncoder) {
 		assert.Equal(t, c.want+", 16 of 4096, 128 of 4294967296 by 8192, 1 of 3 by 549755813888", driver.Text(unaligned))
 	}
 
+	image := runtime.TensorMap{
+		Address: m.Address, ElementBytes: 2, Rank: 4, Swizzle: 128,
+		Extents: [5]int64{128, 30, 20, 8}, Strides: [4]int64{256, 7680, 153600}, Box: [5]int{64, 192, 1, 1},
+		Pixels: [3]struct{ Lower, Upper, Step int }{{-1, -2, 2}, {-3, 4, 1}},
+	}
+	require.NoError(t, encoder.EncodeTensorMap(unaligned, image))
+	assert.Equal(t, "64 channels of 192 pixels, -1 to -2 past 30 in 2s by 256, -3 to 4 past 20 in 1s by 7680", driver.Text(unaligned))
+
 	empty, odd, misaligned := m, m, m
 	empty.Extents[1], odd.ElementBytes, misaligned.Address = 0, 3, 8
 	require.NoError(t, encoder.EncodeTensorMap(unaligned, empty))

@@ -32,6 +32,7 @@ type tensorMapArguments struct {
 	extents      [5]int64
 	strides      [4]int64
 	box, spacing [5]uint32
+	lower, upper [3]int32
 }
 
 // EncodeTensorMap implements runtime.TensorMapEncoder.
@@ -53,6 +54,16 @@ func (d *device) EncodeTensorMap(to []byte, m runtime.TensorMap) error {
 		*args = tensorMapArguments{extents: m.Extents, strides: m.Strides, spacing: [5]uint32{1, 1, 1, 1, 1}}
 		for dim, extent := range m.Box {
 			args.box[dim] = uint32(extent)
+		}
+		if m.Pixels[0].Step != 0 {
+			for dim, pixels := range m.Pixels {
+				args.lower[dim], args.upper[dim], args.spacing[dim+1] = int32(pixels.Lower), int32(pixels.Upper), uint32(max(pixels.Step, 1))
+			}
+			err := f.Call(d.api.encodeIm2col, driver.Hold(f, &args.encoded), uintptr(dataType), uintptr(m.Rank), uintptr(m.Address),
+				driver.Hold(f, &args.extents), driver.Hold(f, &args.strides), driver.Hold(f, &args.lower), driver.Hold(f, &args.upper),
+				uintptr(m.Box[0]), uintptr(m.Box[1]), driver.Hold(f, &args.spacing), interleaveNone, uintptr(swizzle), uintptr(promotion), fillWithZeros)
+			copy(to, args.encoded[:])
+			return err
 		}
 		err := f.Call(d.api.encodeTensorMap, driver.Hold(f, &args.encoded), uintptr(dataType), uintptr(m.Rank), uintptr(m.Address),
 			driver.Hold(f, &args.extents), driver.Hold(f, &args.strides), driver.Hold(f, &args.box), driver.Hold(f, &args.spacing),

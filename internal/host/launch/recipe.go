@@ -50,7 +50,8 @@ type field struct {
 type tensorMap struct {
 	fixed            runtime.TensorMap
 	extents, strides []int
-	rowsDim, rows    int // the box's dimension whose extent a launch decides, or -1, and that extent
+	uppers           []int // of an im2col map
+	rowsDim, rows    int   // the box's dimension whose extent a launch decides, or -1, and that extent
 }
 
 // NewRecipe prepares a variant of a kernel.
@@ -117,6 +118,10 @@ func (r *Recipe) addMap(from *abi.TensorMap) *tensorMap {
 	if m.rowsDim = slices.Index(from.Box, 0); m.rowsDim >= 0 {
 		m.rows = r.program.Add(from.BoxRows)
 	}
+	for dim, pixels := range from.Pixels {
+		m.fixed.Pixels[dim].Lower, m.fixed.Pixels[dim].Step = pixels.Lower, pixels.Step
+		m.uppers = append(m.uppers, r.program.Add(pixels.Upper))
+	}
 	for _, extent := range from.Extents {
 		m.extents = append(m.extents, r.program.Add(extent))
 	}
@@ -172,6 +177,9 @@ func (m *tensorMap) encode(to []byte, address runtime.Pointer, slots []int64, ma
 	filled.Address = address
 	if m.rowsDim >= 0 {
 		filled.Box[m.rowsDim] = int(slots[m.rows])
+	}
+	for dim, slot := range m.uppers {
+		filled.Pixels[dim].Upper = int(slots[slot])
 	}
 	for dim, slot := range m.extents {
 		filled.Extents[dim] = slots[slot]

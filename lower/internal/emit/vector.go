@@ -128,6 +128,8 @@ func (e *Emitter) word(v *simt.Value, index int) Value {
 			return e.pack(v.Args[first : first+count])
 		case v.Code == simt.Extract:
 			return e.slice(v.Args[0], int(v.Imm)+first, count)
+		case v.Code == ir.Select:
+			return e.NewSelect(e.Get(v.Args[0]), e.word(v.Args[1], index), e.word(v.Args[2], index))
 		case v.Code == ir.Neg && t == elem.F32:
 			return e.NewFNeg(e.word(v.Args[0], index))
 		case v.Code == ir.Neg:

@@ -1,7 +1,7 @@
 package nvptx
 
 import (
-	"github.com/llir/llvm/ir/types"
+	"fmt"
 
 	"tilec/ir/simt"
 	"tilec/lower/internal/emit"
@@ -26,10 +26,11 @@ func (b *backend) origin() emit.Value {
 	return b.NewUDiv(own, emit.I32(simt.ChunkBytes))
 }
 
-func (b *backend) descriptor(d simt.Descriptor) emit.Value {
+// describe returns the instructions that make a descriptor in a register. They stand beside their wgmma,
+// or LLVM would move those of a tile that never changes out of the loop, where each would hold two registers.
+func (p *ptx) describe(register string, d simt.Descriptor) string {
 	panels := max(1, int64(d.PanelDistance/simt.ChunkBytes)) // PTX asks for 1 where it is not used
 	start, constant := d.Start.Offset()
-	low := b.Plus(b.Get(start), constant+panels<<panelShift)
 	high := int64(8*d.Pitch/simt.ChunkBytes) | swizzles[d.Pitch]<<swizzleShift
-	return b.Cast(b.Join(low, emit.I32(high)), types.I64)
+	return fmt.Sprintf("add.s32 low, %s, %d; mov.b64 %s, {low, %d}; ", p.in(p.Get(start)), constant+panels<<panelShift, register, high)
 }

@@ -35,14 +35,20 @@ func (b *backend) matrix(op *simt.Value) {
 	if len(op.Args) > 2 {
 		p.tie(sum)
 	}
-	b.DefineWords(op, p.do("wgmma.mma_async.sync.aligned.%s.%s %s, %s, %s, %s;",
-		shape, kinds, result, p.fragment(op.Args[0]), p.fragment(op.Args[1]), groupOptions(op)))
+	var setup string
+	operands := []string{"rows", "columns"}
+	for side, operand := range op.Args[:2] {
+		if operand.IsDescriptor() {
+			setup += p.describe(operands[side], operand.Descriptor())
+		} else {
+			operands[side] = p.fragment(operand)
+		}
+	}
+	b.DefineWords(op, p.do("{ .reg .b32 low; .reg .b64 rows, columns; %s\n\twgmma.mma_async.sync.aligned.%s.%s %s, %s, %s, %s; }",
+		setup, shape, kinds, result, operands[0], operands[1], groupOptions(op)))
 }
 
 func (p *ptx) fragment(operand *simt.Value) string {
-	if operand.IsDescriptor() {
-		return p.in(p.Get(operand))
-	}
 	words := p.Words(operand)
 	for i, word := range words {
 		words[i] = p.Cast(word, types.I32)

@@ -76,6 +76,9 @@ var counted = map[ir.Code]string{
 	simt.GrowTo:       "setmaxnreg.inc.sync.aligned.u32",
 }
 
+// The first of the named barriers of which each warpgroup has one. Barrier 0 is the workgroup's, and 1 the consumers'.
+const groupBarriers, turnBarriers = 2, 10
+
 // Effect implements emit.Backend.
 func (b *backend) Effect(op *simt.Value) {
 	p := b.ptx()
@@ -101,7 +104,11 @@ func (b *backend) Effect(op *simt.Value) {
 			p.do("bar.sync 1, %d;", op.Imm)
 		}
 	case simt.GroupBarrier:
-		p.do("bar.sync %s, %d;", p.in(b.Plus(b.Get(op.Args[0]), 2)), op.Imm)
+		p.do("bar.sync %s, %d;", p.in(b.Plus(b.Get(op.Args[0]), groupBarriers)), op.Imm)
+	case simt.TurnWait:
+		p.do("bar.sync %s, %d;", p.in(b.Plus(b.Get(op.Args[0]), turnBarriers)), op.Imm)
+	case simt.TurnGive:
+		p.do("bar.arrive %s, %d;", p.in(b.Plus(b.Get(op.Args[0]), turnBarriers)), op.Imm)
 	case simt.Elect:
 		b.Define(op, p.do("elect.sync _|%s, 0xffffffff;", p.out(types.I1))[0])
 	case simt.MbarrierInit, simt.MbarrierWait, simt.MbarrierExpect, simt.MbarrierArriveOnCopy, simt.MbarrierArrive:
@@ -138,8 +145,6 @@ func (b *backend) Pure(v *simt.Value) emit.Value {
 		return b.sharedAddress(v.Args[0])
 	case simt.SharedOrigin:
 		return b.origin()
-	case simt.MatrixDescriptor:
-		return b.descriptor(v.Descriptor())
 	case ir.Workgroup:
 		return b.Call("nvvm.read.ptx.sreg.ctaid.x", types.I32)
 	case ir.Workgroups:

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/llir/llvm/ir/enum"
+	"github.com/llir/llvm/ir/types"
 
 	"tilec/ir/simt"
 	"tilec/lower/internal/emit"
@@ -40,13 +41,22 @@ func (b *backend) tma(op *simt.Value) {
 		dims, to := box(op.Args[2:])
 		p.do("cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, %s;", dims, to, p.at(op.Args[1]))
 	default:
-		dims, from := box(op.Args[3:])
-		var multicast, receivers string
+		coordinates := op.Args[3:]
+		var mode, offsets, multicast, receivers string
+		if op.Flags&simt.Im2col != 0 {
+			rank := len(coordinates)/2 + 1
+			var shorts []emit.Value
+			for _, offset := range coordinates[rank:] {
+				shorts = append(shorts, b.NewTrunc(b.Get(offset), types.I16))
+			}
+			coordinates, mode, offsets = coordinates[:rank], ".im2col", ", "+p.ins(shorts)
+		}
+		dims, from := box(coordinates)
 		if op.Imm != 0 {
 			multicast, receivers = ".multicast::cluster", fmt.Sprintf(", %d", op.Imm)
 		}
-		p.do("%scp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s %s, %s, %s%s;",
-			guard, dims, multicast, p.at(op.Args[1]), from, p.at(op.Args[2]), receivers)
+		p.do("%scp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s %s, %s, %s%s%s;",
+			guard, dims, mode, multicast, p.at(op.Args[1]), from, p.at(op.Args[2]), offsets, receivers)
 	}
 }
 

@@ -2,6 +2,7 @@ package choose
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"tilec/ir"
@@ -78,7 +79,7 @@ func (s *search) describe(v *variant, schedule *ir.Schedule) {
 	}
 	shape := map[string]int{"m": m.M, "n": m.N, "k": m.K}
 	schedule.Warps = map[string]int{s.lead[0].Name: c.warps[0], s.lead[1].Name: 1}
-	for _, axis := range s.columns {
+	for _, axis := range s.columnsOf(c) {
 		if c.warps[1] > 1 {
 			schedule.Warps[axis.Name] = c.warps[1]
 		}
@@ -145,6 +146,11 @@ func (s *search) describeCopy(st *stage, buffer *ir.Buffer) {
 			buffer.BoxRows = how.box.Rows
 		}
 		s.requireTensorMap(load.Arg)
+		if how.window != nil {
+			s.planner.guard(how.window.fits, load.Span, "the windows over %s and their padding are small enough for TMA", load.Arg.Name)
+			buffer.Name += fmt.Sprint(".window", len(s.step.Windows))
+			s.step.Windows[buffer.Name] = how.window.pixels
+		}
 		return
 	}
 	buffer.CopyWidth, buffer.Compacts = how.width, how.compacts

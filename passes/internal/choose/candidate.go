@@ -16,7 +16,8 @@ import (
 type candidate struct {
 	tiles        [3]int
 	warps        [3]int
-	otherColumns int // the tile of the free axes that only other products have
+	otherColumns int  // the tile of the free axes that only other products have
+	meets        bool // waves share the reduced column, and do not each repeat its product
 	swapped      bool
 	specialized  bool
 	// coresident is how many specialised workgroups are meant to share a unit.
@@ -87,6 +88,13 @@ func (s *search) tile(c *candidate, axis *ir.Axis) int {
 	return max(leastDepth, min(ceilPower(2, c.tiles[2]), covering))
 }
 
+func (s *search) columnsOf(c *candidate) ir.Axes {
+	if c.meets {
+		return s.columns.Union(ir.Axes{s.reducedColumn})
+	}
+	return s.columns
+}
+
 // warpsAlong returns an axis's waves and how many threads apart they lie.
 func (s *search) warpsAlong(c *candidate, axis *ir.Axis) (count, place int) {
 	rowPlace, columnPlace := s.target.WaveSize, s.target.WaveSize*c.warps[0]
@@ -96,7 +104,7 @@ func (s *search) warpsAlong(c *candidate, axis *ir.Axis) (count, place int) {
 	switch {
 	case axis == s.lead[0]:
 		return c.warps[0], rowPlace
-	case s.columns.Has(axis):
+	case s.columnsOf(c).Has(axis):
 		return c.warps[1], columnPlace
 	case axis == s.lead[2]:
 		return c.warps[2], c.threads / c.warps[2]

@@ -19,6 +19,7 @@ import (
 	"cmp"
 	"slices"
 
+	"tilec/internal/abi"
 	"tilec/internal/diag"
 	"tilec/internal/formula"
 	"tilec/ir"
@@ -43,7 +44,8 @@ type planner struct {
 	form        form
 	hasProducts bool
 	hasGroups   bool
-	rowCluster  cluster // that holds a row, if its axis is set
+	windows     map[*ir.Op]*window // by load
+	rowCluster  cluster            // that holds a row, if its axis is set
 	// exploring widens the search to tiles that suit only these very sizes, and keeps its ranking.
 	exploring    bool
 	alternatives []ir.Schedule
@@ -141,6 +143,8 @@ func (p *planner) planKernel(k *ir.Kernel) error {
 	groups := p.findGroups(k)
 	p.hasGroups = len(groups) > 0
 	if p.form == withGroups {
+		p.dropUnitAxes(k, groups)
+		p.windows = findWindows(k, groups)
 		p.joinGroups(k, groups)
 	}
 	// A split leaves a kernel for the next step, which may split a later loop in turn.
@@ -183,7 +187,7 @@ func (p *planner) newStepper(step *plan.Step, wanted ir.Schedule) *stepper {
 }
 
 func (p *planner) planStep(k *ir.Kernel, wanted ir.Schedule, maySplit bool) (*plan.Step, error) {
-	step := &plan.Step{Kernel: k, Schedule: wanted, ClusterSize: 1}
+	step := &plan.Step{Kernel: k, Schedule: wanted, ClusterSize: 1, Windows: map[string][]abi.Pixels{}}
 	p.expected = append(p.expected, overflow{step: len(p.result.Steps)})
 	p.result.Steps = append(p.result.Steps, step)
 	s := p.newStepper(step, wanted)

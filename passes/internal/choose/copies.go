@@ -16,6 +16,7 @@ import (
 //
 //	a[m + 1, k + 64]                 TMA moves one box
 //	cache[page[j / 16], j % 16, d]   TMA moves a box for each 16 rows
+//	x[b, p + r, q + s, c]            TMA walks from pixel to pixel (windows.go)
 //	x[token[m], k]                   the rows lie anywhere, so each thread copies some vectors
 //	words[k, n / 8]                  likewise, for one index of n in 8
 //
@@ -40,7 +41,8 @@ type copyPlan struct {
 	axes     ir.Axes // the contiguous one first
 	compacts []ir.Compaction
 	box      subscript.Box
-	width    int // of a thread's copies, in elements
+	window   *window // if the box is an im2col one
+	width    int     // of a thread's copies, in elements
 	bytes    int
 	// whyNot says what keeps it from TMA, or from the ring at all.
 	whyNot obstacle
@@ -143,6 +145,11 @@ func isPure(value *ir.Op) bool {
 func (s *search) whyNotTMA(c *candidate, load *ir.Op, p *copyPlan) obstacle {
 	arg, tiles := load.Arg, [2]int{s.tile(c, p.axes[0]), s.tile(c, p.axes[1])}
 	box, isBox := s.Box(load, [2]*ir.Axis(p.axes), tiles)
+	if w := s.windowFor(load, p.axes, tiles[0]); w != nil {
+		last := len(arg.Shape) - 1
+		box, isBox, p.window = subscript.Box{Dims: make(ir.Axes, last+1), Rows: tiles[1]}, true, w
+		box.Dims[last], box.Dims[last-1] = p.axes[0], p.axes[1]
+	}
 	p.box = box
 	switch {
 	case p.width*arg.Type.Bits() < 8*widestAccess:

@@ -236,7 +236,11 @@ func (s *search) trimRing(c *candidate) {
 	}
 	s.chooseRing(c)
 	c.topSlots = 2 // so that the next tile's copy need not wait for this one's last product
-	if !s.fitsShared(c) {
-		c.topSlots = 1
+	if s.fitsShared(c) {
+		return
+	}
+	// Beside long iterations, that is worth more than a ring's last slot.
+	if c.buffers--; !s.isChain() || c.buffers < 2 || !s.fitsShared(c) {
+		c.buffers, c.topSlots = c.buffers+1, 1
 	}
 }

@@ -100,12 +100,44 @@ func (p *planner) findGroups(k *ir.Kernel) (groups []group) {
 		}
 	}
 	return slices.DeleteFunc(groups, func(g group) bool {
-		isNamed := func(decl *ir.Op) bool {
-			name := decl.Axis.Name
-			return decl != g.innermost() && (w.Block[name] != 0 || w.Warps[name] != 0 || w.Cluster[name] != 0 || w.Split[name] != 0)
-		}
+		isNamed := func(decl *ir.Op) bool { return decl != g.innermost() && namesAxis(w, decl.Axis) }
 		return len(g) < 2 || slices.ContainsFunc(g, isNamed) || !p.holds(g.fits(outline))
 	})
+}
+
+func namesAxis(w ir.Schedule, axis *ir.Axis) bool {
+	return w.Block[axis.Name] != 0 || w.Warps[axis.Name] != 0 || w.Cluster[axis.Name] != 0 || w.Split[axis.Name] != 0
+}
+
+// dropUnitAxes removes the outer grid axes that have only the index 0, such as that of a convolution's one group.
+// The subscripts that they shift are then plain, as TMA needs them.
+func (p *planner) dropUnitAxes(k *ir.Kernel, groups []group) {
+	outline := edit.NewOutline(k)
+	for _, decl := range outline.Grid[:len(outline.Grid)-1] {
+		axis, isNeeded := decl.Axis, slices.ContainsFunc(groups, func(g group) bool { return slices.Contains(g, decl) })
+		k.Body.Walk(func(op *ir.Op) { isNeeded = isNeeded || op.Axis == axis && op != decl && op.Code != ir.Index })
+		if isNeeded || !edit.Is(decl.Args[1], 1) || !p.isJoinable(outline, decl) || namesAxis(p.request.Schedule, axis) {
+			continue
+		}
+		edit.Rewrite(k.Body, func(b *edit.Builder, op *ir.Op) *ir.Op {
+			hadAxis := op.Axes.Has(axis)
+			if op.Axes = op.Axes.Without(axis); op.Code == ir.Declare {
+				op.Var.Axes = op.Var.Axes.Without(axis)
+			}
+			switch {
+			case op == decl:
+				b.Ops = append(b.Ops, op.Body.Ops...)
+				return op
+			case op.Axis == axis:
+				return b.Int(0)
+			case hadAxis && op.Type == elem.I32 && op.Code == ir.Mul && (edit.Is(op.Args[0], 0) || edit.Is(op.Args[1], 0)) && len(op.Axes) == 0:
+				return b.Int(0)
+			case hadAxis && op.Type == elem.I32 && op.Code == ir.Add:
+				return b.Math(op.Code, op.Args[0], op.Args[1])
+			}
+			return b.Add(op)
+		})
+	}
 }
 
 // isJoinable reports whether an axis runs from 0 to a size that the host knows, and bounds no other.

@@ -22,6 +22,8 @@ const (
 	inPartsPenalty = 2 // nothing hides the loads of parts
 	// crowdedPenalty is for three warpgroups that unpack wgmma's operand, which an H100 runs 20 to 30% slower than the model says.
 	crowdedPenalty = 1.25
+	// narrowChainPenalty is for chained products without wgmma, which fall up to 9% short of the bandwidth that it reaches.
+	narrowChainPenalty = 1.08
 	// A candidate that would spill loses to all that would not. If all would, the least is best.
 	spillPenalty, spillExponent = 4, 8
 )
@@ -107,6 +109,9 @@ func (s *search) penaltyOf(c *candidate) float64 {
 	}
 	if lead := &c.fits[0]; lead.MMA.ReadsShared && lead.routes[0] == unpacked && c.threads > 2*plan.WarpgroupThreads && c.warps[2] == 1 {
 		penalty *= crowdedPenalty
+	}
+	if s.target.TMA && s.isChain() && !c.fits[0].MMA.ReadsShared {
+		penalty *= narrowChainPenalty
 	}
 	if limit := s.registerLimit(c); c.registers > limit {
 		penalty *= min(spillPenalty*math.Pow(float64(c.registers)/float64(limit), spillExponent), 1<<40)

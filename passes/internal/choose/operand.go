@@ -178,8 +178,10 @@ func (s *search) canReadCopy(c *candidate, o *operand, m *ir.MMA, side int) bool
 
 // canTranspose reports whether wgmma can read an operand that is contiguous along its free axis.
 func (s *search) canTranspose(c *candidate, o *operand, t elem.Type, side int) bool {
-	const panel = ir.LineBytes / 2
-	tile := s.tile(c, o.free)
+	tile, panel := s.tile(c, o.free), ir.LineBytes/2
+	if o.free.Fixed != 0 && tile%panel != 0 { // narrower panels take more copies, but the program has left no choice
+		panel /= 2
+	}
 	if warps, _ := s.warpsAlong(c, o.free); side == 1 {
 		tile /= warps
 	}

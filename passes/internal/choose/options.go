@@ -193,6 +193,11 @@ func (s *search) candidates(yield func(*candidate) bool) {
 						if fresh := c; (c.specialized || c.coresident == 1) && !yield(&fresh) {
 							return
 						}
+						if fresh := c; s.reducedColumn != nil && c.warps[1] > 1 && c.specialized {
+							if fresh.meets = true; !yield(&fresh) {
+								return
+							}
+						}
 					}
 				}
 			}

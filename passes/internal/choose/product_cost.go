@@ -20,8 +20,9 @@ const longestLoop = 3000
 
 // Rough instructions of one thread.
 const (
-	ringInstructions        = 30 // to wait for a slot and release it
-	loadInstructions        = 4  // for a global load, with its address and mask
+	ringInstructions        = 30  // to wait for a slot and release it
+	meetingInstructions     = 100 // and the time at barriers, for waves to join their parts of a row
+	loadInstructions        = 4   // for a global load, with its address and mask
 	sharedStoreInstructions = 2
 	conversionInstructions  = 2 // for each element
 	exchangeInstructions    = 4 // for each element that changes threads through LDS
@@ -77,6 +78,9 @@ func (s *search) iterationOf(c *candidate, work *loopWork) (t cost.Loop) {
 	}
 	for _, axes := range work.others {
 		instructions += s.perThread(c, axes)
+	}
+	if c.meets && len(work.products) > 0 {
+		instructions += meetingInstructions
 	}
 	var seen []*operand
 	for _, i := range work.products {
@@ -280,6 +284,10 @@ func (s *search) storeOf(c *candidate) cost.Store {
 	}
 	store := cost.Store{Elements: elements, Bytes: elements * float64(s.store.Arg.Type.Bits()) / 8}
 	if c.outputSlots == 0 {
+		// Lanes trade registers to store 16 bytes each, which takes back half of what it saves.
+		if f.MMA.ReadsShared && run == 2 && s.store.Arg.Type.Bits() == 16 && s.tile(c, f.Cols)/f.N.Units%32 == 0 {
+			run = 4
+		}
 		store.Instructions = elements / float64(min(run, s.store.Arg.Storage.Align)*s.target.WaveSize)
 		return store
 	}

@@ -102,8 +102,9 @@ func (s *stepper) newSearch(dots []*ir.Op) (*search, error) {
 		}
 	}
 	search.usual = search.sizesOf(s)
-	// Without a menu, a few classes of the batch keep variants few.
-	if rows := search.lead[0]; search.batch == "" && !s.planner.exploring && len(search.usual.Lengths) == 1 {
+	// Without a menu, a few classes of the batch keep variants few. Images come in few sizes as it is, and wgmma's tiles can fit them closely.
+	fitsImages := s.planner.hasGroups && s.target.TMA
+	if rows := search.lead[0]; search.batch == "" && !fitsImages && !s.planner.exploring && len(search.usual.Lengths) == 1 {
 		search.lengths[rows] = sizeClass(search.lengths[rows])
 		search.usual.Lengths[0][search.place(rows)] = cost.Number(search.lengths[rows])
 	}
@@ -161,6 +162,8 @@ func (s *search) findColumns() error {
 		case s.wanted.Warps == nil:
 			if isColumn && !reduced.Has(axis) && !sharesProduct {
 				s.columns = append(s.columns, axis)
+			} else if isColumn && axis == s.lead[1] && !sharesProduct && s.target.TMA {
+				s.reducedColumn = axis
 			}
 		case count <= 1 || axis == s.lead[0] || axis == s.lead[2] && s.shareable:
 		case isColumn && !sharesProduct && (s.columns == nil || s.wanted.Warps[s.columns[0].Name] == count):
@@ -188,19 +191,21 @@ func sizeClass(size int) int {
 // search holds what all candidates share.
 type search struct {
 	*stepper
-	products  []*product // the lead first
-	lead      [3]*ir.Axis
-	columns   ir.Axes // those along which the warps of the lead's columns lie
-	summed    ir.Axes // by any product
-	store     *ir.Op  // the first store of the lead product's tile
-	lengths   map[*ir.Axis]int
-	usual     *cost.Sizes
-	batch     string // the size that a menu spans, if there is one
-	constants *cost.Constants
-	fixed     map[*ir.Axis]int // the tiles of the axes that the search leaves alone
-	loops     []*loopWork
-	shapes    []tileShape
-	shareable bool // waves can share the tiles of the lead product's loop
+	products []*product // the lead first
+	lead     [3]*ir.Axis
+	columns  ir.Axes // those along which the warps of the lead's columns lie
+	// reducedColumn is the lead's columns, if they could have those warps too, at the price of meeting.
+	reducedColumn *ir.Axis
+	summed        ir.Axes // by any product
+	store         *ir.Op  // the first store of the lead product's tile
+	lengths       map[*ir.Axis]int
+	usual         *cost.Sizes
+	batch         string // the size that a menu spans, if there is one
+	constants     *cost.Constants
+	fixed         map[*ir.Axis]int // the tiles of the axes that the search leaves alone
+	loops         []*loopWork
+	shapes        []tileShape
+	shareable     bool // waves can share the tiles of the lead product's loop
 	// The loop over split is shared in so many ways, or with 0 in any number. Its variables are shared.
 	split      *ir.Axis
 	ways       int

@@ -139,17 +139,17 @@ func registersIn(digits ir.Digits) int {
 
 // heldRegisters counts a loop's variables, the results that are not summed into one, and its largest other value.
 func (s *search) heldRegisters(c *candidate, work *loopWork) int {
-	held, other, hasSuccessor := 0, 0, false
+	held, other, results, successors := 0, 0, 0, 0
 	for _, v := range work.live {
 		held += s.perThread(c, v.Axes)
 	}
 	for _, i := range work.products {
 		if rows, cols := c.fits[i].perThread(); s.products[i].op.Args[2].Code == ir.Const {
-			held += rows * cols
-			if successor := withSuccessor(rows*cols) - rows*cols; !c.specialized || !hasSuccessor { // ptxas makes one at a time
-				held, hasSuccessor = held+successor, true
-			}
+			held, results, successors = held+rows*cols, results+1, successors+withSuccessor(rows*cols)-rows*cols
 		}
+	}
+	if !c.specialized || results < 2 { // ptxas makes one at a time, where another result has been used up
+		held += successors
 	}
 	for _, axes := range work.others {
 		if !slices.ContainsFunc(c.fits, func(f fit) bool { return ir.Axes{f.Rows, f.Cols}.Covers(axes) }) {
@@ -252,7 +252,7 @@ func (s *search) operandRegisters(c *candidate, work *loopWork) int {
 			total += partial
 		}
 		for side, o := range f.sides {
-			if slices.Contains(seen, o) {
+			if slices.Contains(seen, o) || c.specialized && f.MMA.ReadsShared && o.source != nil && f.routes[side] == direct { // held as a successor
 				continue
 			}
 			seen = append(seen, o)

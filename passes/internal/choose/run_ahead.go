@@ -4,26 +4,28 @@ import (
 	"slices"
 
 	"tilec/ir"
+	"tilec/passes/internal/plan"
 )
 
-// runAhead lets the first products of a loop run an iteration early, under the vector work that
-// waits for them otherwise. Their ring must hold nothing else, and a second result must fit the registers.
+// aheadRegisters is the room that the assembler needs when two products' results and an operand are all live.
+const aheadRegisters = 32
+
+// runAhead lets the first products of a loop, and the vector work on them, run an iteration early, under the
+// products that follow. Their ring must hold no other operand. The later products' operands then all wait in registers.
+// Warpgroups that have rows of their own also take turns.
 func (s *search) runAhead(c *candidate) {
 	if !c.specialized || c.prefetch < 2 || s.wanted.Tail != "" || s.wanted.HotLoop != ir.Auto {
 		return
 	}
+	s.step.TakesTurns = s.isChain() && c.fits[0].MMA.ReadsShared && c.threads > plan.WarpgroupThreads && c.warps[1] == 1 && c.buffers > 1
 	for _, work := range s.loops {
 		var first []int
-		registers, hasLater := 0, false
 		for _, i := range work.products {
-			if work.turns[s.products[i].op] > 0 {
-				hasLater = true
-				continue
+			if work.turns[s.products[i].op] == 0 {
+				first = append(first, i)
 			}
-			rows, cols := c.fits[i].perThread()
-			first, registers = append(first, i), registers+rows*cols
 		}
-		if work.height == 0 && hasLater && c.registers+registers <= s.registerLimit(c) && s.canRunAhead(c, work, first) {
+		if work.height == 0 && len(first) < len(work.products) && c.registers+aheadRegisters <= s.registerLimit(c) && s.canRunAhead(c, work, first) {
 			for _, i := range first {
 				c.fits[i].Ahead = true
 			}
@@ -49,7 +51,7 @@ func (s *search) canRunAhead(c *candidate, work *loopWork, first []int) bool {
 	}
 	for i, st := range c.stages {
 		inFirstRing := st.isInRing() && st.ring == ringKey{} && s.LoopOf(s.site(&c.stages[i])) == work.loop
-		if inFirstRing && (!slices.Contains(operands, st.value) || s.uses[st.value] > 1) {
+		if inFirstRing && st.operand != nil && (!slices.Contains(operands, st.value) || s.uses[st.value] > 1) {
 			return false
 		}
 	}

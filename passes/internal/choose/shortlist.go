@@ -41,7 +41,8 @@ func (s *search) shortlist(fitting []*candidate) []*candidate {
 // choices returns a candidate from which nothing has followed yet.
 func (c *candidate) choices() *candidate {
 	return &candidate{
-		tiles: c.tiles, warps: c.warps, otherColumns: c.otherColumns, swapped: c.swapped, specialized: c.specialized, coresident: c.coresident,
+		tiles: c.tiles, warps: c.warps, otherColumns: c.otherColumns,
+		meets: c.meets, swapped: c.swapped, specialized: c.specialized, coresident: c.coresident,
 	}
 }
 

@@ -3,6 +3,7 @@ package order
 import (
 	"slices"
 
+	"tilec/ir"
 	"tilec/ir/simt"
 )
 
@@ -40,7 +41,7 @@ func sinkReads(block *simt.Block) {
 			need(op.Args[0])
 			pending = append(pending, op)
 			continue
-		case op.Code == simt.Matrix || op.Code == simt.OrderFence || !op.Placed:
+		case slices.Contains([]ir.Code{simt.Matrix, simt.MatrixWait, simt.MatrixReady, simt.OrderFence}, op.Code) || !op.Placed:
 			for _, arg := range op.Args {
 				need(arg)
 			}

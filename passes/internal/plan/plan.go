@@ -73,11 +73,17 @@ type Step struct {
 	// ProducerRegisters and ConsumerRegisters are what each role's threads trade theirs for; 0 if they do not.
 	ProducerRegisters, ConsumerRegisters int
 
+	// TakesTurns says that in a loop with chained products, one warpgroup multiplies while the others do their vector work.
+	TakesTurns bool
+
 	// SumsInPlace says that registers cannot hold a step loop's sums twice, so rows without an index add zeros to theirs.
 	SumsInPlace bool
 
 	// ExchangeBytes, unless it is 0, is the most shared memory that a value may take to change its layout. A larger one goes in parts.
 	ExchangeBytes int
+
+	// Windows names the buffers that TMA fills with a convolution's windows, and how those move along each dimension, the innermost first.
+	Windows map[string][]abi.Pixels
 
 	// Unpadded axes are promised to end on a whole tile.
 	Unpadded ir.Axes
@@ -105,6 +111,14 @@ func (s *Step) WorkgroupsInCluster() int {
 		return s.Ways
 	}
 	return s.ClusterSize
+}
+
+// Sharers is how many workgroups each copy a part of a buffer's tile for all of them.
+func (s *Step) Sharers(buffer *ir.Buffer) int {
+	if s.Cluster != nil && buffer.BoxRows == 0 && !buffer.Axes.Has(s.Cluster) {
+		return s.ClusterSize
+	}
+	return 1
 }
 
 // PieceBytes is the most that a warpgroup hands to TMA at a time.

@@ -51,7 +51,7 @@ func matters(op *simt.Value) bool {
 		simt.MatrixBegin, simt.MatrixEnd, simt.MatrixWait, simt.MatrixReady,
 		simt.Barrier, simt.GroupBarrier, simt.WaveBarrier, simt.ClusterBarrier, simt.ProxyFence, simt.MbarrierFence,
 		simt.TMAStore, simt.TMAStoreCommit, simt.TMAStoreWait, simt.AsyncCopy, simt.CommitGroup, simt.WaitGroup,
-		simt.MapAcquire, simt.WaitForPrerequisites, simt.ClusterStore, simt.ClusterMeet:
+		simt.MapAcquire, simt.WaitForPrerequisites, simt.ClusterStore, simt.ClusterMeet, simt.TurnWait, simt.TurnGive:
 		return true
 	}
 	return isWgmma(op) || mbarrierOf(op) != nil

@@ -43,6 +43,9 @@ func (v *verifier) boxBytes(op *simt.Value) int64 {
 		v.fail(op, "a copy's tensor map is not among the arguments")
 		return 0
 	}
+	if (op.Flags&simt.Im2col != 0) != (m.Pixels != nil) {
+		v.fail(op, "a copy and its tensor map are not both tiled, or both im2col")
+	}
 	bytes := m.ElementBytes
 	for _, extent := range m.Box {
 		bytes *= extent

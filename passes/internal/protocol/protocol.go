@@ -13,6 +13,7 @@
 //	registers.go  wgmma's registers are left alone from its fence until its wait
 //	maps.go       a tensor map is acquired before use, and its tensor is left to TMA
 //	shares.go     what a workgroup stores in another is read after the cluster has met
+//	turns.go      a warpgroup gives back each turn that it takes, before it meets the others
 //
 // What cannot be proved is refused, so a new way to synchronise needs a new rule here.
 package protocol
@@ -67,6 +68,7 @@ func Verify(k Kernel) error {
 	v.checkProxies(whole)
 	v.checkMaps(whole)
 	v.checkShares(whole)
+	v.checkTurns(whole)
 	return v.fault
 }
 

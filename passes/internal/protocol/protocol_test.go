@@ -174,6 +174,10 @@ var mutations = []struct {
 		m.after(releases[0], releases[1])
 	}, "while wgmma may still read"},
 
+	// Turns
+	{"turn never given", attention, func(m mutant) { m.drop(m.all(simt.TurnGive)[1]) }, "keeps the turn"},
+	{"turn never taken", attention, func(m mutant) { m.drop(m.first(simt.TurnWait)) }, "turn"},
+
 	// st.shared and wgmma
 	{"stores not fenced for wgmma", staged, func(m mutant) { m.drop(m.all(simt.ProxyFence)...) }, "no proxy fence after the stores"},
 	{"fences after the barriers", staged, func(m mutant) {

@@ -72,3 +72,17 @@ func (a *Analysis) Box(access *ir.Op, axes [2]*ir.Axis, tiles [2]int) (box Box, 
 	inner := access.Arg.Storage.Inner
 	return box, inner >= 0 && box.Dims[inner] == axes[0] && box.Dims.Has(axes[1])
 }
+
+// WalksInnerAlone reports whether a tile of an axis is one run of an access's contiguous dimension.
+func (a *Analysis) WalksInnerAlone(access *ir.Op, axis *ir.Axis, tile int) bool {
+	for dim, subscript := range edit.Subscripts(access) {
+		stride := 0
+		if dim == access.Arg.Storage.Inner {
+			stride = 1
+		}
+		if p := a.InTile(subscript, axis, tile, 1); p.Stride != stride || p.Run != tile {
+			return false
+		}
+	}
+	return true
+}

@@ -26,9 +26,11 @@ type distributor struct {
 	patterns  map[patternKey][]sharedAccess
 	batches   []batch         // that may still be running, the oldest first
 	exact     map[*ir.Op]bool // scalars that the host can work out, and that cannot wrap
-	uses      map[*ir.Op]int
+	uses      map[*ir.Op][]*ir.Op
 	mailboxes map[*ir.Op]*mailbox // by PeerSend
+	turns     map[*ir.Op]turn
 	producing bool
+	inHotLoop bool
 	// isFirstProducer holds in the wave that starts TMA copies.
 	isFirstProducer *simt.Value
 	err             error
@@ -46,10 +48,10 @@ func Distribute(u *tiles.Unit, arguments *Arguments) (*simt.Func, error) {
 		values: map[*ir.Op]*tile{}, results: map[*ir.Op][]*tile{}, vars: map[*ir.Var]*tile{},
 		chunks: map[*ir.Var][]chunk{}, patterns: map[patternKey][]sharedAccess{},
 	}
-	d.uses, d.exact = map[*ir.Op]int{}, map[*ir.Op]bool{}
+	d.uses, d.exact = map[*ir.Op][]*ir.Op{}, map[*ir.Op]bool{}
 	u.Code.Body.Walk(func(op *ir.Op) {
 		for _, arg := range op.Args {
-			d.uses[arg]++
+			d.uses[arg] = append(d.uses[arg], op)
 		}
 	})
 	if ops := u.Code.Body.Ops; len(ops) > 0 && ops[0].Code == ir.Producer {
@@ -168,6 +170,8 @@ func (d *distributor) value(op *ir.Op) *tile {
 		return assumed
 	case ir.Slice:
 		return d.slice(op)
+	case ir.Regroup:
+		return d.regroup(op)
 	case ir.Iota:
 		return d.iota(op)
 	case ir.Get:
@@ -199,6 +203,9 @@ func (d *distributor) value(op *ir.Op) *tile {
 	case ir.Result:
 		return d.results[op.Args[0]][op.Bits]
 	}
+	if t := d.shortcut(op); t != nil {
+		return t
+	}
 	if op.Code.IsReduction() {
 		return d.reduce(op)
 	}
@@ -226,7 +233,7 @@ func (d *distributor) statement(op *ir.Op) {
 	case ir.Barrier:
 		d.barrier()
 	case ir.Loop, ir.If:
-		d.region(op)
+		d.inTurn(op, func() { d.region(op) })
 	case ir.CommitGroup:
 		d.commitGroup()
 	case ir.WaitGroup:

@@ -70,9 +70,13 @@ func (d *distributor) yield(op *ir.Op, elements []tuple) *tile {
 // commutative combiner the thread's own elements come first, which saves shuffles. Otherwise the
 // digits of the index are taken from the lowest up, so that only neighbours are ever joined.
 func (d *distributor) reduce(op *ir.Op) *tile {
+	return d.reduceRows(op, d.rows(op.Args, d.tile(op.Args[0]).frame, frameOf(op.Layout)))
+}
+
+func (d *distributor) reduceRows(op *ir.Op, rows [][]tuple) *tile {
 	c, from := op.CombinedBy(), d.tile(op.Args[0]).frame
 	var totals []tuple
-	for _, row := range d.rows(op.Args, from, frameOf(op.Layout)) {
+	for _, row := range rows {
 		if c.Commutative {
 			row = []tuple{d.joinAll(c, row)}
 		}

@@ -43,7 +43,7 @@ func (d *distributor) specialized(producer, consumer *ir.Block, prelude []*ir.Op
 			d.Do(simt.GrowTo, int64(d.Step.ConsumerRegisters))
 		}
 		d.rereadThread()
-		d.block(consumer)
+		d.withTurns(consumer)
 	}, func() {
 		if rebalance {
 			d.Do(simt.ShrinkTo, int64(d.Step.ProducerRegisters))

@@ -22,12 +22,11 @@ import (
 //
 // In a cluster of two, each workgroup loads 32 of the rows and multicasts them to both.
 
-// sharers is how many workgroups each copy a part of a tile for all of them.
 func (d *distributor) sharers(op *ir.Op) int {
-	if op.Code != ir.TMAStore && d.Step.Cluster != nil && op.Buffer.BoxRows == 0 && !op.Buffer.Axes.Has(d.Step.Cluster) {
-		return d.Step.ClusterSize
+	if op.Code == ir.TMAStore {
+		return 1
 	}
-	return 1
+	return d.Step.Sharers(op.Buffer)
 }
 
 // mapOrder lists a tensor's dimensions as its map does, the contiguous one first.
@@ -64,7 +63,7 @@ func (d *distributor) shortMap(op *ir.Op, row *simt.Value) *simt.Value {
 
 func (d *distributor) describeMap(op *ir.Op) *abi.TensorMap {
 	arg, buffer := op.Arg, op.Buffer
-	m := &abi.TensorMap{ElementBytes: max(1, arg.Type.Bits()/8), Address: arg.Storage.Address, Swizzle: buffer.Pitch()}
+	m := &abi.TensorMap{ElementBytes: max(1, arg.Type.Bits()/8), Address: arg.Storage.Address, Swizzle: buffer.Pitch(), Pixels: d.Step.Windows[buffer.Name]}
 	times := func(x *formula.Expr, factor, divisor int) *formula.Expr {
 		return formula.Binary(formula.Div, formula.Binary(formula.Mul, x, formula.Int(factor)), formula.Int(divisor))
 	}
@@ -116,14 +115,24 @@ func (d *distributor) tmaLoad(op *ir.Op) {
 	if op.Flags&ir.Shortened != 0 {
 		tensorMap = d.shortMap(op, row)
 	}
-	d.panels(op, op.Args[1:], [2]*simt.Value{d.Int(0), row}, d.With(ir.Add, row, int(op.Bits)),
+	shift, offsets := row, op.Args[1+len(op.Arg.Shape):]
+	if len(offsets) > 0 { // a window's corner is already that of this workgroup's rows
+		shift = d.Int(0)
+	}
+	d.panels(op, op.Args[1:], [2]*simt.Value{d.Int(0), shift}, d.With(ir.Add, row, int(op.Bits)),
 		func(offset *simt.Value, coordinates []*simt.Value) {
 			if op.Code == ir.TMAPrefetch {
 				d.Do(simt.TMAPrefetch, 0, append([]*simt.Value{tensorMap}, coordinates...)...)
 				return
 			}
 			args := []*simt.Value{tensorMap, d.Add(d.slotOffset(op), offset), d.mbarrierAt(buffer.Ring, d.scalar(op.Args[0]), false)}
-			d.Do(simt.TMALoad, int64(1<<sharers-1)*int64(min(sharers-1, 1)), append(args, coordinates...)...)
+			for _, offset := range offsets {
+				coordinates = append(coordinates, d.scalar(offset))
+			}
+			load := d.Do(simt.TMALoad, int64(1<<sharers-1)*int64(min(sharers-1, 1)), append(args, coordinates...)...)
+			if len(offsets) > 0 {
+				load.Flags = simt.Im2col
+			}
 		})
 }
 

@@ -27,7 +27,7 @@ func (d *distributor) tmaStore(op *ir.Op) {
 			corners = append(corners, [2]int{inner, outer})
 		}
 	}
-	group := d.Uniform(d.With(ir.Div, d.thread, plan.WarpgroupThreads))
+	group := d.warpgroup()
 	first, slots, piece := d.With(ir.Mul, group, plan.WarpgroupThreads), buffer.Slots*plan.WarpgroupThreads/d.Step.Threads, frameOf(layout)
 	for _, coordinate := range op.Args[:len(op.Args)-1] { // or each batch's conditional would work them out anew
 		d.Pin(d.scalar(coordinate))

@@ -32,7 +32,7 @@ collect:
 		switch {
 		case op.Code == ir.Dot && sumsInStep(op, first) && !needsPending(op.Args[:2]):
 			earlier := pending[op.Args[2]]
-			if earlier != nil && (d.uses[earlier.op] > 1 || !earlier.op.Layout.Equal(op.Layout)) {
+			if earlier != nil && (len(d.uses[earlier.op]) > 1 || !earlier.op.Layout.Equal(op.Layout)) {
 				break collect
 			}
 			pending[op] = d.newProduct(op)

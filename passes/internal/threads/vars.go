@@ -58,6 +58,11 @@ func (d *distributor) chunksOf(declare *ir.Op, first *tile) (chunks []chunk) {
 			vectors = slices.Concat(fragments(first.frame, value.Product)...)
 		}
 	}
+	for _, dot := range edit.Find(d.Code.Body, ir.Dot) {
+		if rows := dot.Args[0]; rows.Code == ir.Get && rows.Var == v && dot.Product.MMA.ReadsShared && rows.Layout.Equal(v.Layout) {
+			vectors = first.runs(dot.Axis, max(1, 32/v.Type.Bits())) // whole registers
+		}
+	}
 	for _, vector := range vectors {
 		chunks = append(chunks, chunk{vector})
 	}
@@ -116,7 +121,10 @@ func (d *distributor) region(op *ir.Op) {
 		if op.Code == ir.Loop && op.Flags&ir.Hot == 0 {
 			d.rereadThread()
 		}
+		outer := d.inHotLoop
+		d.inHotLoop = outer || op.Flags&ir.Hot != 0
 		d.block(op.Body)
+		d.inHotLoop = outer
 		return d.packVars(vars)
 	}
 	if op.Code == ir.If {

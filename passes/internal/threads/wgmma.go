@@ -15,9 +15,10 @@ import (
 
 // batch is a group of instructions that may still be running.
 type batch struct {
-	dot    *ir.Op
-	result *tile  // nil once a later batch continues the sums
-	finish func() // ties the result's registers to the point after the wait
+	dot       *ir.Op
+	result    *tile  // nil once a later batch continues the sums
+	outlasted bool   // the wait for an earlier batch
+	finish    func() // ties the result's registers to the point after the wait
 }
 
 // inBatches emits instructions that read shared memory and run on their own.
@@ -48,16 +49,18 @@ func (p *product) inBatches() {
 			sums[[2]int{m, n}] = p.Emit(simt.MatrixReady, sum.Type, 0, sum)
 		}
 	})
-	p.Do(simt.MatrixBegin, 0)
-	for k := range p.K.Repeats() {
-		each(func(m, n int) { sums[[2]int{m, n}] = p.multiply(m, n, k, sums[[2]int{m, n}]) })
-	}
-	p.Do(simt.MatrixEnd, 0)
+	p.inTurn(p.op, func() {
+		p.Do(simt.MatrixBegin, 0)
+		for k := range p.K.Repeats() {
+			each(func(m, n int) { sums[[2]int{m, n}] = p.multiply(m, n, k, sums[[2]int{m, n}]) })
+		}
+		p.Do(simt.MatrixEnd, 0)
+	})
 	each(func(m, n int) { p.result.unpack(p.Builder, p.elements[m][n], sums[[2]int{m, n}]) })
 	if earlier := p.batchOf(p.tile(p.op.Args[2])); earlier >= 0 {
 		p.batches[earlier].result = nil
 	}
-	p.batches = append(p.batches, batch{p.op, p.result, func() {
+	p.batches = append(p.batches, batch{p.op, p.result, false, func() {
 		each(func(m, n int) {
 			sum := sums[[2]int{m, n}]
 			p.result.unpack(p.Builder, p.elements[m][n], p.Emit(simt.MatrixReady, sum.Type, 0, sum))
@@ -108,7 +111,7 @@ func (d *distributor) awaitNeeded(ops []*ir.Op) {
 	case op.Code == ir.ConsumerRelease:
 		for i, b := range slices.Backward(d.batches) {
 			if slices.ContainsFunc(b.dot.Args[:2], func(arg *ir.Op) bool { return arg.Buffer != nil && arg.Buffer.Ring == op.Ring }) {
-				d.awaitBatch(i)
+				d.awaitAfterWork(i, ops)
 				break
 			}
 		}
@@ -121,8 +124,34 @@ func (d *distributor) awaitNeeded(ops []*ir.Op) {
 		d.finishProducts()
 	}
 	for _, operand := range operands {
-		d.await(d.values[operand])
+		d.awaitAfterWork(d.batchOf(d.values[operand]), ops)
 	}
+}
+
+// awaitAfterWork waits for a batch, but not before the vector work that runs under it is done.
+// Without a fence, the assembler would move the wait up to where that work begins.
+func (d *distributor) awaitAfterWork(index int, rest []*ir.Op) {
+	if index >= 0 && d.batches[index].outlasted && d.computeNow(rest) {
+		d.Do(simt.OrderFence, 0)
+	}
+	d.awaitBatch(index)
+}
+
+// computeNow computes the tiles that are defined by now, and that some later operations take. They would float down to those.
+func (d *distributor) computeNow(users []*ir.Op) (found bool) {
+	for _, op := range users {
+		for _, arg := range op.Args {
+			if t := d.values[arg]; t != nil && arg.Code.IsElementwise() && len(arg.Axes) > 1 && arg.Type == elem.F32 {
+				for _, element := range t.values {
+					if !element.Placed {
+						d.Pin(element)
+					}
+				}
+				found = true
+			}
+		}
+	}
+	return found
 }
 
 // continuesBatch reports whether a product can add to sums that are still running. It needs an
@@ -135,7 +164,7 @@ func (d *distributor) continuesBatch(ops []*ir.Op) bool {
 	}
 	last := d.batches[earlier].dot
 	alike := last.Product.MMA.N == dot.Product.MMA.N && last.Product.MMA.K == dot.Product.MMA.K && last.Layout.Equal(dot.Layout)
-	if !alike || !dot.Product.InPlace[0] || d.uses[sums] > 1 || d.uses[last] > 1 {
+	if !alike || !dot.Product.InPlace[0] || len(d.uses[sums]) > 1 || len(d.uses[last]) > 1 {
 		return false
 	}
 	for op, value := range d.values {
@@ -161,6 +190,9 @@ func (d *distributor) awaitBatch(index int) {
 	done := d.batches[:index+1]
 	d.batches = d.batches[index+1:]
 	d.Do(simt.MatrixWait, int64(len(d.batches)))
+	for i := range d.batches {
+		d.batches[i].outlasted = true
+	}
 	for _, b := range done {
 		if b.result != nil {
 			b.finish()

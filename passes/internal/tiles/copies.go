@@ -21,6 +21,8 @@ func (t *tiler) copied(load *ir.Op, subscripts []*ir.Op) *ir.Op {
 	buffer := load.Buffer
 	switch {
 	case buffer.View:
+	case t.Step.Windows[buffer.Name] != nil:
+		t.windowLoad(load, subscripts)
 	case buffer.Fill == ir.ByTMA:
 		t.tmaLoads(load, subscripts)
 	default:
@@ -29,8 +31,27 @@ func (t *tiler) copied(load *ir.Op, subscripts []*ir.Op) *ir.Op {
 	if !buffer.Hardware {
 		return t.gather(buffer)
 	}
-	t.clearAbsent(load)
+	// A view is cleared along with its host, before any product's result holds registers.
+	for _, dot := range t.dots {
+		for _, operand := range dot.Args[:2] {
+			if t.clearedWith(operand, dot.Axis) == load {
+				t.clearAbsent(operand, dot)
+			}
+		}
+	}
 	return t.sharedLoad(buffer)
+}
+
+// clearedWith returns the load after whose copy an operand's absent indices of k are cleared.
+func (t *tiler) clearedWith(operand *ir.Op, k *ir.Axis) *ir.Op {
+	if operand.Code == ir.Load && operand.Buffer != nil && operand.Buffer.View {
+		for _, host := range edit.Find(t.Step.Kernel.Body, ir.Load) {
+			if host.Buffer == operand.Buffer.Host && host.Axes.Has(k) {
+				return host
+			}
+		}
+	}
+	return operand
 }
 
 func (t *tiler) sharedLoad(buffer *ir.Buffer) *ir.Op {
@@ -47,6 +68,35 @@ func (t *tiler) tmaLoads(load *ir.Op, subscripts []*ir.Op) {
 			op.Flags = ir.Shortened
 		}
 	}
+}
+
+// windowLoad copies one element of a window, for each row. TMA takes the first row's window and the place within it.
+func (t *tiler) windowLoad(load *ir.Op, subscripts []*ir.Op) {
+	buffer, sharers := load.Buffer, t.Step.Sharers(load.Buffer)
+	rows, last := buffer.Axes[1], len(subscripts)-1
+	first := t.With(ir.Mul, t.With(ir.Rem, t.Op(ir.Workgroup, elem.I32), sharers), rows.Tile/sharers)
+	places := map[*ir.Axis]*ir.Op{buffer.Axes[0]: t.Int(0), rows: first}
+	args := append([]*ir.Op{t.Int(0)}, t.corner(subscripts, places)...)
+	for i, pixels := range t.Step.Windows[buffer.Name] {
+		dim, start := last-1-i, t.Int(pixels.Lower)
+		if position := termAlong(load.Args[dim], rows); position != nil {
+			start = t.Math(ir.Add, t.With(ir.Mul, t.Substitute(t.values[position], places), pixels.Step), start)
+		}
+		args = append(args, t.Math(ir.Sub, args[1+dim], start))
+		args[1+dim] = start
+	}
+	t.Add(&ir.Op{Code: ir.TMALoad, Arg: load.Arg, Buffer: buffer, Args: args})
+}
+
+// termAlong returns the value with an axis that a linear subscript is made of, or nil.
+func termAlong(subscript *ir.Op, axis *ir.Axis) *ir.Op {
+	if !subscript.Axes.Has(axis) {
+		return nil
+	}
+	if subscript.Code != ir.Add && subscript.Code != ir.Sub && subscript.Code != ir.Mul {
+		return subscript
+	}
+	return cmp.Or(termAlong(subscript.Args[0], axis), termAlong(subscript.Args[1], axis))
 }
 
 // mayShorten reports whether a copy's rows are a grid axis that ends with its tensor, and that no product sums over.
@@ -115,24 +165,22 @@ func (t *tiler) gather(buffer *ir.Buffer) *ir.Op {
 
 // clearAbsent zeroes, in the slot itself, what a product would read in place at indices of k that no
 // row has. Only a tile that an end of the range cuts has such indices, so the others skip this.
-func (t *tiler) clearAbsent(load *ir.Op) {
-	for _, dot := range t.dots {
-		side, k := slices.Index(dot.Args[:2], load), dot.Axis
-		if side < 0 || !dot.Product.InPlace[side] || dot.Product.Staged[side] != nil || t.isZeroWhereAbsent(load, k) {
-			continue
-		}
-		present := t.presentAlong(k, nil)
-		if edit.Is(present, 1) {
-			continue
-		}
-		at := func(index int) *ir.Op { return t.Substitute(present, map[*ir.Axis]*ir.Op{k: t.Int(index)}) }
-		t.If(t.Op(ir.Not, elem.Bool, t.And(at(0), at(k.Tile-1))), func() {
-			t.Op(ir.Barrier, elem.None)
-			cleared := t.Select(present, t.sharedLoad(load.Buffer), t.Number(load.Type, 0))
-			t.Add(&ir.Op{Code: ir.SharedStore, Axes: load.Buffer.Axes, Buffer: load.Buffer, Args: []*ir.Op{t.Int(0), cleared}})
-			t.Op(ir.Barrier, elem.None)
-		})
+func (t *tiler) clearAbsent(load, dot *ir.Op) {
+	side, k := slices.Index(dot.Args[:2], load), dot.Axis
+	if !dot.Product.InPlace[side] || dot.Product.Staged[side] != nil || t.isZeroWhereAbsent(load, k) {
+		return
 	}
+	present := t.presentAlong(k, nil)
+	if edit.Is(present, 1) {
+		return
+	}
+	at := func(index int) *ir.Op { return t.Substitute(present, map[*ir.Axis]*ir.Op{k: t.Int(index)}) }
+	t.If(t.Op(ir.Not, elem.Bool, t.And(at(0), at(k.Tile-1))), func() {
+		t.Op(ir.Barrier, elem.None)
+		cleared := t.Select(present, t.sharedLoad(load.Buffer), t.Number(load.Type, 0))
+		t.Add(&ir.Op{Code: ir.SharedStore, Axes: load.Buffer.Axes, Buffer: load.Buffer, Args: []*ir.Op{t.Int(0), cleared}})
+		t.Op(ir.Barrier, elem.None)
+	})
 }
 
 func (t *tiler) isZeroWhereAbsent(value *ir.Op, k *ir.Axis) bool {

@@ -152,7 +152,11 @@ func (x *expander) emitStep(at position) {
 		case e.op.Code == ir.Read && e.lead > e.forLead:
 			fresh := edit.Copies{x.loop: valuesAt(e.lead)[x.loop]} // another entry may hold the same read for another lead
 			x.leave(e, fresh.Slice(x.Builder, e.op, x.isInside), at.turn+e.lead)
-		case valuesAt(e.lead)[e.op] == nil:
+		case valuesAt(e.lead)[e.op] != nil: // an earlier entry needed it
+			if e.op.Type != elem.None && e.lead > e.forLead {
+				x.leave(e, valuesAt(e.lead)[e.op], at.turn+e.lead)
+			}
+		default:
 			var slot *ir.Op
 			if e.op.Buffer != nil && slices.Contains(x.rotating, e.op.Buffer.Contents()) {
 				slot = x.slot(at, distance(e.lead), e.lead)

@@ -44,6 +44,7 @@ type anchor struct {
 	layout ir.Layout
 	// fastest is the axis that neighbouring threads follow, if memory rather than an instruction chose it.
 	fastest *ir.Axis
+	byWgmma bool
 }
 
 // Layouts decides which thread holds each element of each tile.
@@ -52,7 +53,7 @@ func Layouts(u *Unit) error {
 	l.accesses = append(edit.Find(u.Code.Body, ir.Write, ir.WriteAdd), edit.Find(u.Code.Body, ir.Read)...)
 	l.accumulates, l.partials = edit.Find(u.Code.Body, ir.Accumulate), map[*ir.Axis]partialLayouts{}
 	for _, dot := range edit.Find(u.Code.Body, ir.Dot) {
-		l.anchors = append(l.anchors, anchor{layout: resultLayout(dot.Product)})
+		l.anchors = append(l.anchors, anchor{layout: resultLayout(dot.Product), byWgmma: dot.Product.MMA.ReadsShared})
 	}
 	l.anchorSharedOperands()
 	l.findScans(u.Code.Body)
@@ -140,7 +141,7 @@ func (l *layouter) anchorFor(axes ir.Axes) anchor {
 	for _, axis := range l.scanned {
 		layout = l.inOrder(layout, axis)
 	}
-	l.anchors = append(l.anchors, anchor{layout, order[0]})
+	l.anchors = append(l.anchors, anchor{layout: layout, fastest: order[0]})
 	return l.anchors[len(l.anchors)-1]
 }
 
@@ -189,6 +190,10 @@ func (l *layouter) statement(op *ir.Op) {
 			wanted = blocked(memoryOrder(op, op.Axes), max(2, widthOf(op)), 2, nil, l.Step.Threads).Projection(op.Axes)
 		}
 		op.Layout = wanted
+		if wide := l.regrouped(op); wide != nil {
+			l.writeRegrouped(op, wide)
+			return
+		}
 	}
 	for i, arg := range op.Args {
 		op.Args[i] = l.in(arg, wanted)

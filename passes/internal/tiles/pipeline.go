@@ -15,8 +15,8 @@ import (
 //
 //	a GEMM with prefetch = 2        attention's consumers
 //	lead 0  dot(#a, #b)             lead 1  s = dot(q, #k)
-//	lead 1  shared.store #a, #b     lead 0  p = softmax(s)
-//	lead 2  read a, b               lead 0  o = dot(p, #v)
+//	lead 1  shared.store #a, #b     lead 0  o = dot(p, #v)
+//	lead 2  read a, b               lead 1  p = softmax(s)
 //
 // Expanding (expand.go) makes the prologue, the loop and its tail from that list alone.
 func Pipeline(u *Unit) error {
@@ -66,7 +66,7 @@ type loopSchedule struct {
 func (u *Unit) scheduleLoop(loop *ir.Op) *loopSchedule {
 	s := &loopSchedule{Unit: u, loop: loop, inside: map[*ir.Op]bool{}, free: map[*ir.Op]bool{}, stores: map[*ir.Buffer]int{}, slots: 1}
 	s.findFree()
-	early := s.earlyProducts()
+	early := s.findEarly()
 	prefetch := u.Step.Schedule.Prefetch
 	s.exact = len(early) > 0
 	if s.exact { // the last iteration stands apart, which it cannot in an unrolled loop
@@ -91,12 +91,12 @@ func (u *Unit) scheduleLoop(loop *ir.Op) *loopSchedule {
 			work = append(work, entry{op: op})
 		}
 	}
-	ahead, work := s.placeEarly(early, work)
 	direct, staged := s.readsOf(work, s.sets, 0), s.readsOf(stores, prefetch, 1)
+	work = s.withEarly(early, work)
 	if prefetch == 1 { // one set of registers, which must be filled before the products to be of use after them
-		s.step = slices.Concat(direct, staged, copies, ahead, work, stores)
+		s.step = slices.Concat(direct, staged, copies, work, stores)
 	} else {
-		s.step = slices.Concat(direct, copies, ahead, work, stores, staged)
+		s.step = slices.Concat(direct, copies, work, stores, staged)
 	}
 	return s
 }
@@ -143,63 +143,4 @@ func (s *loopSchedule) readsOf(users []entry, lead, forLead int) (reads []entry)
 		}
 	}
 	return reads
-}
-
-// earlyProducts returns the products that the plan runs ahead, with all that goes with them: their
-// operands, and the waits, releases and cursors of the rings that hold those.
-func (s *loopSchedule) earlyProducts() map[*ir.Op]bool {
-	early, rings, cursors := map[*ir.Op]bool{}, map[*ir.Ring]bool{}, map[*ir.Var]bool{}
-	var add func(op *ir.Op)
-	add = func(op *ir.Op) {
-		if early[op] || !s.inside[op] || s.free[op] {
-			return
-		}
-		early[op] = true
-		if op.Code == ir.SharedLoad {
-			rings[op.Buffer.Ring] = true
-		}
-		if op.Code == ir.Get {
-			cursors[op.Var] = true
-		}
-		for _, arg := range op.Args {
-			add(arg)
-		}
-	}
-	for _, belongs := range []func(*ir.Op) bool{
-		func(op *ir.Op) bool { return op.Code == ir.Dot && op.Product.Ahead },
-		func(op *ir.Op) bool { return op.Ring != nil && rings[op.Ring] },
-		func(op *ir.Op) bool { return op.Code == ir.Set && cursors[op.Var] },
-	} {
-		for _, op := range s.loop.Body.Ops {
-			if belongs(op) {
-				add(op)
-			}
-		}
-	}
-	return early
-}
-
-// placeEarly returns the entries that start the early products. Their releases would wait for
-// them, so those go into the work, after its last product has been started.
-func (s *loopSchedule) placeEarly(early map[*ir.Op]bool, work []entry) (starts, withReleases []entry) {
-	var releases []entry
-	for _, op := range s.loop.Body.Ops {
-		if op.Code == ir.ConsumerRelease && early[op] {
-			releases = append(releases, entry{op: op, lead: 1, forLead: 1})
-		} else if early[op] {
-			starts = append(starts, entry{op: op, lead: 1, forLead: 1})
-		}
-	}
-	last := 0
-	for i, e := range work {
-		if e.op.Code == ir.Dot {
-			last = i + 1
-		}
-	}
-	for i, e := range starts {
-		if slices.ContainsFunc(work, func(user entry) bool { return slices.Contains(user.op.Args, e.op) }) {
-			starts[i].forLead = 0
-		}
-	}
-	return starts, slices.Insert(work, last, releases...)
 }

@@ -24,7 +24,7 @@ func (u *Unit) preludeOf(producer *ir.Block) *ir.Block {
 	}
 	prelude := edit.Copies{}.Block(producer)
 	edit.Filter(prelude, func(op *ir.Op) bool {
-		return op.Code == ir.TMALoad && op.Buffer.Axes.Has(weights) || !isProducers(op) && op.Code != ir.If
+		return op.Code == ir.TMALoad && op.Buffer.Axes.Has(weights) && u.Step.Windows[op.Buffer.Name] == nil || !isProducers(op) && op.Code != ir.If
 	})
 	edit.Rewrite(prelude, func(b *edit.Builder, op *ir.Op) *ir.Op {
 		switch op.Code {

@@ -213,7 +213,21 @@ func (t *tiler) unlessIdle(step stepLoop, value, old *ir.Op) *ir.Op {
 		dot.Args[2] = t.unlessIdle(step, value.Args[2], old)
 		return t.Add(dot)
 	}
+	if value.Code == ir.Mul && value.Type == elem.F32 { // choosing the factor takes one instruction for each row
+		for side, factor := range value.Args {
+			scaled := value.Args[1-side]
+			if scaled.Code == ir.Get && scaled.Var == old.Var && step.alive.Axes.Covers(factor.Axes) && !t.isSetSince(scaled) {
+				return t.Op(ir.Mul, elem.F32, old, t.Select(step.alive, factor, t.Number(elem.F32, 1)))
+			}
+		}
+	}
 	return t.Select(step.alive, value, old)
+}
+
+// isSetSince reports whether a variable may have changed since it was read.
+func (t *tiler) isSetSince(get *ir.Op) bool {
+	at := slices.Index(t.Ops, get)
+	return at < 0 || slices.ContainsFunc(edit.Find(&ir.Block{Ops: t.Ops[at:]}, ir.Set), func(set *ir.Op) bool { return set.Var == get.Var })
 }
 
 // dot zeroes both operands and the scale where k is absent, since 0 × NaN is not 0.

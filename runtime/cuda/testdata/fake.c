@@ -132,6 +132,23 @@ CUresult cuGraphExecDestroy(CUgraphExec e) { return destroy(e); }
 CUresult cuGraphLaunch(CUgraphExec e, CUstream s) { return replay(e, s); }
 
 // The map is a description in words.
+CUresult cuTensorMapEncodeIm2col(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address, const cuuint64_t *extents,
+                                 const cuuint64_t *strides, const int *lower, const int *upper, cuuint32_t channels, cuuint32_t pixels,
+                                 const cuuint32_t *spacing, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+    OURS(NULL);
+    REQUIRE(type == CU_TENSOR_MAP_DATA_TYPE_UINT16 && swizzle == CU_TENSOR_MAP_SWIZZLE_128B && address != NULL, INVALID_VALUE);
+    REQUIRE(interleave == CU_TENSOR_MAP_INTERLEAVE_NONE && promotion == CU_TENSOR_MAP_L2_PROMOTION_L2_256B, INVALID_VALUE);
+    REQUIRE(fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE && spacing[0] == 1 && spacing[rank - 1] == 1, INVALID_VALUE);
+    char *text = memset(map, 0, sizeof *map);
+    text += sprintf(text, "%u channels of %u pixels", channels, pixels);
+    for (cuuint32_t i = 1; i + 1 < rank; i++) {
+        text += sprintf(text, ", %d to %d past %llu in %us by %llu", lower[i - 1], upper[i - 1], (unsigned long long)extents[i], spacing[i],
+                        (unsigned long long)strides[i - 1]);
+    }
+    return 0;
+}
+
 CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address, const cuuint64_t *extents,
                                 const cuuint64_t *strides, const cuuint32_t *box, const cuuint32_t *spacing, CUtensorMapInterleave interleave,
                                 CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {

@@ -78,7 +78,7 @@ const scratchBytes, scratchAlignment = 512, 128
 // Frame holds the arguments of foreign calls. Frames live on the heap, where nothing
 // moves, and are reused, so that calls allocate nothing.
 type Frame struct {
-	args    [12]uintptr
+	args    [15]uintptr
 	result  uint64
 	mode    uint32 // the thread's own capture mode, while Do has relaxed it
 	held    []unsafe.Pointer
