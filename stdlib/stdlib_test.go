@@ -57,12 +57,21 @@ var signatures = map[string]string{
 		"(q: T[B, H, D], cache: T[P, PAGE, D], table: i32[B, L], length: i32[B], scale: f32) -> (o: T[B, H, DV])",
 	"moe":        expertParameters + "(x: T[S, H], logits: f32[S, E], " + expertWeights + ") -> (y: T[S, H])",
 	"moe_routed": expertParameters + "(x: T[S, H], share: f32[S, TOP], chosen: i32[S, TOP], " + expertWeights + ") -> (y: T[S, H])",
+	"gather":     "<T = bf16>(table: T[V, D], index: i32[S]) -> (y: T[S, D])",
+	"linear": "<T = bf16, TW = T, TS = f32, GN = 1, GK = 128, GATED = 0>(" + layerInputs + ", scale?: TS" + layerBlocks + ", zero?: u8" + layerBlocks +
+		", row_scale?: f32[(1 + GATED) * N]) -> (y: T[M, N])",
+	"linear_w8a8": "<T = bf16, TW = f8, GN = 128, GK = 128, GATED = 0>(" + layerInputs + ", scale?: f32" + layerBlocks +
+		", row_scale?: f32[(1 + GATED) * N], x_scale?: f32) -> (y: T[M, N])",
+	"rope_append": "<T = bf16, TKV = T, D = 128, PAGE = 16>(x: T[S, H, D], position: i32[S], cos: f32[L, D / 2], sin: f32[L, D / 2], slot: i32[S], " +
+		"inout k_cache: TKV[P, PAGE, HK, D], inout v_cache: TKV[P, PAGE, HK, D], q_gain?: T[D], k_gain?: T[D], eps?: f32) -> (y: T[S, H - HK, D])",
 	"conv2d": "<T = bf16, STRIDE = 1, PAD = 0, DILATION = 1, GROUPS = 1>(x: T[B, H, W, C], w: T[F, R, S, C / GROUPS], bias?: T[F]) -> " +
 		"(y: T[B, (H + 2 * PAD - DILATION * (R - 1) - 1) / STRIDE + 1, (W + 2 * PAD - DILATION * (S - 1) - 1) / STRIDE + 1, F])",
 }
 
 const (
 	attentionInputs  = "q: T[SQ, HQ, D], k: T[SK, HK, D], v: T[SK, HK, DV], q_start: i32[B + 1], k_start: i32[B + 1], scale: f32, window: i32"
+	layerInputs      = "x: T[M, K], w: TW[(1 + GATED) * N, K], bias?: T[(1 + GATED) * N]"
+	layerBlocks      = "[cdiv((1 + GATED) * N, GN), cdiv(K, GK)]"
 	expertParameters = "<T = bf16, TOP = 8, TW = T, TS = f32, GN = 128, GK = 128>"
 	expertWeights    = "w1: TW[E, 2 * I, H], w2: TW[E, H, I], scale1?: TS[E, cdiv(2 * I, GN), cdiv(H, GK)], scale2?: TS[E, cdiv(H, GN), cdiv(I, GK)], " +
 		"zero1?: u8[E, cdiv(2 * I, GN), cdiv(H, GK)], zero2?: u8[E, cdiv(H, GN), cdiv(I, GK)]"
@@ -91,6 +100,9 @@ func TestEveryTypeParameterTakesEveryNumber(t *testing.T) {
 		for _, typ := range []string{"f32", "f16", "bf16", "f8", "bf8", "f4e2m1", "f8e8m0", "i32", "i8", "u8", "i4", "u4"} {
 			all := map[string]string{}
 			for _, param := range k.Params {
+				if name == "linear_w8a8" && param.Name == "TW" { // its name says how wide that is
+					continue
+				}
 				if param.IsType && (param.Name != "TS" || !strings.Contains(k.Signature(), "scale: TS")) { // a scale that is computed needs f32's range
 					all[param.Name] = typ
 					_, err := k.Instantiate(map[string]string{param.Name: typ}, nil)

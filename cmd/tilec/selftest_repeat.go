@@ -29,6 +29,7 @@ var repeatCases = []repeatCase{
 	{"convert", []string{"N=65536"}, []string{"N=16777216"}, "N=1003"},
 	{"convert --set TX=f8 --set TY=bf16", nil, []string{"N=16777216"}, ""},
 	{"cumsum", []string{"M=1,N=151936"}, []string{"M=4096,N=5120"}, "M=5,N=200"},
+	{"gather", []string{"S=16,V=4096,D=4096"}, []string{"S=256,V=4096,D=16384"}, "S=5,V=9,D=24"},
 	{"gemm", []string{"M=1,N=4096,K=14336", "M=64,N=8192,K=4096"}, []string{"M=4096,N=4096,K=4096"}, "M=5,N=24,K=64"},
 	{"gemm --set TA=bf16 --set TB=bf16 --set TC=bf16 --layout b=col --grouped", []string{"M=16,N=8192,K=4096"}, []string{"M=2000,N=2056,K=2024"}, ""},
 	{"gemm_abquant --set GN=128", []string{"M=16,N=7168,K=2048", "M=64,N=4096,K=7168"}, []string{"M=4096,N=7168,K=2048"}, "M=5,N=24,K=256"},
@@ -41,6 +42,8 @@ var repeatCases = []repeatCase{
 	{"gemm_w4", []string{"M=1,N=4096,K=14336", "M=16,N=8192,K=8192"}, []string{"M=2048,N=4096,K=4096"}, "M=5,N=24,K=256"},
 	{"kv_append", []string{"S=16,HK=8,D=128,P=4"}, []string{"S=256,HK=128,D=128,P=16"}, "S=4,HK=2,D=8,P=4"},
 	{"layernorm", []string{"M=1,H=65536"}, []string{"M=4096,H=5120"}, "M=5,H=200"},
+	{"linear --set GATED=1 --set bias=given", []string{"M=1,N=14336,K=4096"}, []string{"M=2048,N=2048,K=4096"}, "M=5,N=24,K=64"},
+	{"linear_w8a8 --set scale=given", []string{"M=16,N=7168,K=2048"}, []string{"M=2048,N=4096,K=4096"}, "M=5,N=24,K=256"},
 	{"mla_decode", []string{"B=1,L=256,P=256,H=16"}, []string{"B=32,L=32,P=1024,H=128"}, "B=1,L=1,P=1,H=2"},
 	{"moe", []string{"S=4,E=32,H=2048,I=768"}, []string{"S=512,E=32,H=1024,I=512"}, "S=3,E=9,H=32,I=16"},
 	{"moe_gemm", []string{"R=256,G=32,N=2048,K=768", "R=16,G=8,N=4096,K=2048"}, []string{"R=8192,G=32,N=2048,K=768"}, "R=9,G=2,N=24,K=64"},
@@ -49,6 +52,7 @@ var repeatCases = []repeatCase{
 	{"quantize", []string{"M=16,K=7168"}, []string{"M=4096,K=7168"}, "M=5,K=256"},
 	{"rmsnorm", []string{"M=16,H=4096"}, []string{"M=4096,H=4096"}, "M=5,H=200"},
 	{"rope", []string{"S=16,H=40,P=64"}, []string{"S=256,H=640,P=256"}, "S=5,H=2,P=8"},
+	{"rope_append", []string{"S=16,H=48,HK=8,L=64,P=4"}, []string{"S=256,H=480,HK=80,L=256,P=16"}, "S=5,H=4,HK=1,L=8,P=1"},
 	{"sample --value seed=7 --set top_p=given", []string{"S=1,V=151936"}, []string{"S=256,V=32000"}, "S=5,V=200"},
 	{"softmax", []string{"M=1,N=151936"}, []string{"M=256,N=151936"}, "M=5,N=200"},
 	{"swiglu_quant", []string{"M=16,N=14336"}, []string{"M=2048,N=14336"}, "M=5,N=256"},
@@ -82,6 +86,10 @@ func indices(kernel, sizes string) string {
 	switch strings.Fields(kernel)[0] {
 	case "rope":
 		return valueFlag("position", size["S"], backwards(size["S"]))
+	case "rope_append":
+		return indices("rope", sizes) + indices("kv_append", sizes)
+	case "gather":
+		return valueFlag("index", size["S"], backwards(size["S"]))
 	case "kv_append":
 		return valueFlag("slot", size["S"], backwards(size["S"]))
 	case "moe_gemm":
