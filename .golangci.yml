@@ -58,7 +58,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/examples/**", "!$test"]
           deny: [{pkg: tilec, desc: "an example uses only the API"}]
-          allow: [tilec$, tilec/stdlib]
+          allow: [tilec$, tilec/checkpoint, tilec/stdlib]
 
         # Within passes: edit, subscript, then rows, normalize, contract and plan, then tiles, then threads.
         edit:
