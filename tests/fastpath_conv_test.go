@@ -81,7 +81,7 @@ func TestFastPathGroupsOfAxes(t *testing.T) {
 		convolution.with("3x3", ""),
 		convolution.with("stride 2, 24 channels", "STRIDE=2").sized("H=17 W=20 C=24").taking(gathered),
 		convolution.with("stride 3", "STRIDE=3 PAD=0").sized("H=17 W=20"),
-		convolution.with("windows shared by a cluster", "").sized("N=256").onHopper("block.m=128 block.n=128 cluster=n:2"),
+		convolution.with("windows shared by a cluster", "").sized("N=72").onHopper("block.m=128 block.n=64 cluster=n:2"),
 		convolution.with("dilated 2x3", "R=2 GAP=2 PAD=2"),
 		convolution.with("1x1", "R=1 S=1 PAD=0").taking("y=matrix w=tma wgmma"),
 		convolution.with("5x5, 3 channels", "R=5 S=5 PAD=2").sized("C=3").taking("y=matrix stores wgmma"),

@@ -40,9 +40,10 @@ func relativeError(got, want []float32) float64 {
 
 // followTransformers gives a model two prompts of different lengths, and then three more tokens of each. One sequence crosses into a new page.
 func followTransformers(t *testing.T, device *tilec.Device, folder, family string) {
-	const steps, tolerance = 4, 4e-3 // eight roundings to f16
+	const steps = 4
 	expected := filepath.Join(*models, family+".safetensors")
 	tokens, logits := must(device.FromFile(expected, "tokens")), must(device.FromFile(expected, "logits"))
+	tolerance := 2 * float64(must(must(device.FromFile(expected, "f16_error")).Floats())[0])
 	length, vocabulary := logits.Shape()[1], logits.Shape()[2]
 	ids, want, ends := must(tilec.ToSlice[int32](tokens)), must(logits.Floats()), []int{length - steps, length + 4}
 	next := [][]int32{ids[:ends[0]+1], ids[length : ends[1]+1]}

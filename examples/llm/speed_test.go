@@ -19,7 +19,7 @@ import (
 )
 
 const llama3Config = `"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 4096, "num_attention_heads": 32, "num_key_value_heads": 8,
-	"vocab_size": 128256, "rms_norm_eps": 1e-5, "rope_theta": 500000`
+	"vocab_size": 128256, "rms_norm_eps": 1e-5, "rope_theta": 500000, "tie_word_embeddings": true`
 
 // random repeats a long run of random elements, whose length divides no row's.
 func random(name string, t elem.Type, draw func() float64, shape ...int) tensorfile.Tensor {

@@ -1,4 +1,5 @@
-"""Writes tiny random models, each with the logits that transformers gives for some tokens.
+"""Writes tiny random models, each with the logits that transformers gives for some tokens,
+in f32, and the largest relative error that it makes of a token's logits in f16.
 
     python make_models.py FOLDER [WIDTH]
 
@@ -44,7 +45,9 @@ def write(folder: Path, family: str, width: int, own: dict[str, Any]) -> None:
     model.half().save_pretrained(folder)
     (folder / "generation_config.json").unlink()
     tokens = torch.randint(config.vocab_size, (2, width + 3))
-    expected = {"tokens": tokens.int(), "logits": model.float()(tokens).logits}
+    rounded, logits = model(tokens).logits, model.float()(tokens).logits
+    error = ((rounded - logits).norm(dim=-1) / logits.norm(dim=-1)).max()
+    expected = {"tokens": tokens.int(), "logits": logits, "f16_error": error}
     save_file(expected, folder.with_suffix(".safetensors"))
 
 
