@@ -32,7 +32,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/lower/**", "!$test"]
           deny: [{pkg: tilec, desc: "of the compiler, lower knows only ir"}]
-          allow: [tilec/internal/child, tilec/internal/diag, tilec/ir, tilec/lower/internal]
+          allow: [tilec/internal/bundle, tilec/internal/child, tilec/internal/diag, tilec/ir, tilec/lower/internal]
         runtime:
           list-mode: lax
           files: ["${config-path}/runtime/**", "!$test"]

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"tilec/internal/bundle"
 	"tilec/ir/target"
 )
 
@@ -28,8 +29,9 @@ var (
 )
 
 // Find returns the newest LLVM that can build for the target. It looks in TILEC_LLVM
-// alone if that is set, else in ROCm's folder and on PATH. It starts an llc only if
-// its path does not tell its version, and then once in a process.
+// alone if that is set, else in the LLVM that came with tilec alone if one did, else in
+// ROCm's folder and on PATH. It starts an llc only if its path does not tell its version,
+// and then once in a process.
 func Find(ctx context.Context, t *target.Target) (*LLVM, error) {
 	var best *LLVM
 	var rejected []string
@@ -57,6 +59,9 @@ func Find(ctx context.Context, t *target.Target) (*LLVM, error) {
 		found = strings.Join(rejected, ", and ")
 	} else if dir := os.Getenv("TILEC_LLVM"); dir != "" {
 		found = fmt.Sprintf("there is no llc in TILEC_LLVM (%s)", dir)
+	} else if dir := bundle.LLVM(); dir != "" {
+		return nil, fmt.Errorf("the LLVM that came with tilec has no llc that may be run (in %s); "+
+			"install tilec again, or set TILEC_LLVM to the folder of another LLVM", dir)
 	}
 	return nil, fmt.Errorf("%s needs LLVM %d or newer, but %s; %s", t.Name, t.MinLLVM, found, installHelp)
 }
@@ -83,6 +88,9 @@ func searchDirs() []string {
 	if dir := os.Getenv("TILEC_LLVM"); dir != "" {
 		dir, _ = filepath.Abs(dir)
 		return []string{dir, filepath.Join(dir, "bin")}
+	}
+	if dir := bundle.LLVM(); dir != "" {
+		return []string{dir}
 	}
 	rocm := filepath.Join(cmp.Or(os.Getenv("ROCM_PATH"), "/opt/rocm"), "llvm", "bin")
 	dirs := append([]string{rocm}, filepath.SplitList(os.Getenv("PATH"))...)

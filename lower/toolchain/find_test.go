@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"tilec/internal/bundle"
 	"tilec/ir/target"
 	"tilec/lower/toolchain"
 )
@@ -101,6 +102,28 @@ func TestSettingIsTheOnlyPlaceSearched(t *testing.T) {
 	t.Setenv("TILEC_LLVM", m.path("absent"))
 	_, err := m.find("gfx942")
 	assert.ErrorContains(t, err, "there is no llc in TILEC_LLVM ("+m.path("absent"))
+}
+
+func TestBundleComesAfterTheSettingAndBeforeTheSystem(t *testing.T) {
+	m := newMachine(t)
+	m.install("bin/llc-23", "")
+	m.script("package/tilec", "")
+	require.NoError(t, os.Symlink(m.path("package/tilec"), m.path("link")))
+	before := bundle.Binary
+	t.Cleanup(func() { bundle.Binary = before })
+	bundle.Binary = func() (string, error) { return m.path("link"), nil }
+	m.finds("gfx942", "bin/llc-23", 23)
+
+	const bundled = "package/tilec-llvm/bin/llc-22"
+	m.install(bundled, "")
+	m.finds("gfx942", bundled, 22)
+
+	require.NoError(t, os.Chmod(m.path(bundled), 0o666))
+	_, err := m.find("gfx942")
+	assert.ErrorContains(t, err, "the LLVM that came with tilec has no llc that may be run")
+
+	t.Setenv("TILEC_LLVM", m.path("bin"))
+	m.finds("gfx942", "bin/llc-23", 23)
 }
 
 func TestErrorSaysWhatWasFoundAndWhatToDo(t *testing.T) {

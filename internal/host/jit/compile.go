@@ -18,6 +18,7 @@ import (
 
 	"tilec/dsl"
 	"tilec/internal/abi"
+	"tilec/internal/bundle"
 	"tilec/internal/diag"
 	"tilec/internal/formula"
 	"tilec/internal/host/cache"
@@ -213,6 +214,8 @@ func Version() (version string, exact bool) {
 
 // Binary finds the file that holds the compiler. A shared library sets it, before any compilation.
 var Binary = os.Executable
+
+func init() { bundle.Binary = func() (string, error) { return Binary() } }
 
 // compilerIdentity changes whenever the compiler may have.
 var compilerIdentity = sync.OnceValue(func() string {
