@@ -7,7 +7,7 @@ GOOS    ?= $(shell go env GOOS)
 GOARCH  ?= $(shell go env GOARCH)
 PLATFORM = $(GOOS)-$(GOARCH)
 
-.PHONY: tilec llvm run bindings test test-go test-python test-install lint api-check conformance bench dist clean
+.PHONY: tilec llvm run bindings test test-go test-python test-install lint api-check conformance bench dist wheel clean
 .DELETE_ON_ERROR:
 
 tilec:
@@ -23,9 +23,9 @@ run: llvm tilec
 	./tilec build examples/gemm_bquant.tile -o build/gemm_bquant.hsaco
 	./tilec run examples/gemm_bquant.tile $(SIZES) --verify
 
-# Builds the C library into the Python package. This alone needs a C compiler.
+# Builds the C library into the Python package. It needs a C compiler. With -trimpath it shares Go's cache with setup.py.
 bindings:
-	CGO_ENABLED=1 go build -buildmode=c-shared -ldflags=-s -o build/libtilec.so ./bindings/libtilec
+	CGO_ENABLED=1 go build -trimpath -buildmode=c-shared -ldflags=-s -o build/libtilec.so ./bindings/libtilec
 	install -m 644 build/libtilec.so bindings/python/tilec/
 	rm build/libtilec.h
 	cp bindings/libtilec/tilec.h build/
@@ -45,8 +45,8 @@ test-install: llvm
 
 lint:
 	@scripts/lint
-	scripts/python-tools ruff format --check -q . ../../bench ../../scripts
-	scripts/python-tools ruff check -q . ../../bench ../../scripts
+	scripts/python-tools ruff format --check -q . ../../bench ../../scripts ../../setup.py
+	scripts/python-tools ruff check -q . ../../bench ../../scripts ../../setup.py
 	scripts/python-tools mypy
 	scripts/python-tools env -C ../.. mypy
 
@@ -76,6 +76,10 @@ dist:
 	cp -R LICENSE README.md bench docs editors examples dist/tilec-$(PLATFORM)/
 	tar -C dist -czf dist/tilec-$(PLATFORM).tar.gz tilec-$(PLATFORM)
 	rm -rf dist/tilec-$(PLATFORM)
+
+# Makes a wheel in dist/ that holds the library, the command and LLVM.
+wheel:
+	scripts/make-wheel
 
 clean:
 	rm -rf tilec build dist
