@@ -21,10 +21,10 @@ PACKAGE = "bindings/python"
 
 
 def go(*args: str, **environment: str) -> str:
-    done = subprocess.run(["go", *args], env=os.environ | environment, stdout=subprocess.PIPE, text=True)
-    if done.returncode:
+    try:
+        return subprocess.check_output(["go", *args], env=os.environ | environment, text=True)
+    except subprocess.CalledProcessError:
         sys.exit(f"error: go {shlex.join(args)} failed; its message is above.")
-    return done.stdout
 
 
 def check_compilers() -> None:
@@ -74,7 +74,7 @@ with tempfile.TemporaryDirectory() as scratch:
         extras_require=project.get("optional-dependencies", {}),
         package_dir={"": PACKAGE},
         packages=find_namespace_packages(PACKAGE, **layout["packages"]["find"]),
-        package_data=layout["package-data"],
+        package_data={"": layout["package-data"]["*"]},
         exclude_package_data={"tilec": ["libtilec.so"]},  # one that make bindings left may be stale
         ext_modules=[Extension("tilec.libtilec", sources=[])],
         entry_points={"console_scripts": ["tilec = tilec.__main__:main"]},

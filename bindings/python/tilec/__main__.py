@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    command = Path(__file__).with_name("tilec")
+    command = str(Path(__file__).with_name("tilec"))
     # Python ignores these signals, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
