@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tilec"
+	"tilec/internal/testenv"
 )
 
 // onEveryBackEnd runs a test on the GPUs, and on an emulator for each way of converting.
@@ -156,5 +157,24 @@ func TestUnsignedWordsWidenExactly(t *testing.T) {
 		require.Equal(r, []uint32{0xFFFFFFFD, 0x7FFFFFFF, 6}, ok(tilec.ToSlice[uint32](got["high"]))(r))
 		require.Equal(r, []bool{true, true, false}, ok(tilec.ToSlice[bool](got["above"]))(r))
 		require.Equal(r, []int64{0xFFFFFFFE, 1<<31 + 5, 15}, ok(tilec.ToSlice[int64](got["total"]))(r))
+	})
+}
+
+func TestAShiftSeesAllOfALongCount(t *testing.T) {
+	const source = `kernel shift(x: i64[N], by: i64[N]) -> (left: i64[N], right: i64[N]) { grid n in N {
+		left[n] = x[n] << by[n]
+		right[n] = x[n] >> by[n]
+	} }`
+	onEach(t, func(r rig) {
+		by := ok(tilec.FromSlice(r.device, []int64{1, 64, 1 << 32, 1<<40 + 1, math.MinInt64}, 5))(r)
+		got := r.run(r.parse(source, ""), tilec.Args{"x": r.vector(tilec.I64, 6, 6, 6, 6, 6), "by": by})
+		r.equals(got["left"], []float64{12, 0, 0, 0, 0})
+		r.equals(got["right"], []float64{3, 0, 0, 0, 0})
+	})
+	t.Run("in PTX", func(t *testing.T) {
+		testenv.LLVM(t, "sm_90a")
+		r := rig{T: t}
+		ptx := ok(r.parse(source, "").Emit(t.Context(), "asm", tilec.BuildOptions{Target: "sm_90a", Sizes: map[string]int{"N": 1}}))(r)
+		require.Regexp(t, `setp\.(gt|lt)\.u64`, string(ptx))
 	})
 }

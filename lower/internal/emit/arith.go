@@ -106,7 +106,11 @@ func (e *Emitter) shift(v *simt.Value, x, count Value) Value {
 	case v.Code == ir.Shl && within:
 		return e.NewShl(x, count)
 	case v.Code == ir.Shl:
-		return e.NewSelect(e.NewICmp(enum.IPredUGT, count, Int(x.Type(), last)), Zero(x.Type()), e.NewShl(x, count))
+		isPast := e.NewICmp(enum.IPredUGT, count, Int(x.Type(), last))
+		if v.Type.Elem == elem.I64 { // or LLVM 22 would leave the test to PTX's shl, which sees only 32 bits of the count
+			count = e.NewAnd(count, Int(x.Type(), last))
+		}
+		return e.NewSelect(isPast, Zero(x.Type()), e.NewShl(x, count))
 	case !within:
 		count = e.Generic("umin", count, Int(x.Type(), last))
 	}
