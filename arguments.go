@@ -6,12 +6,14 @@ import (
 	"slices"
 
 	"tilec/internal/host/bind"
+	"tilec/internal/strided"
 	"tilec/ir"
 )
 
 // Args holds a launch's arguments by name: a *Tensor for a tensor, and a Go number for a
 // scalar or a size. A size is needed only where no tensor gives it. A scalar may also be a tensor
-// of one element, and an optional input is left out.
+// of one element, and an optional input is left out. A vector may also be a column or a row, such
+// as [N, 1], and a U8 tensor serves as the bytes of an F8E8M0 argument.
 type Args map[string]any
 
 func (args Args) on(d *Device) (bind.Given, error) {
@@ -22,6 +24,8 @@ func (args Args) on(d *Device) (bind.Given, error) {
 				return given, err
 			}
 			given.Tensors[name] = bind.Tensor{View: t.view, Address: t.address}
+		} else if untyped, ok := value.(strided.View); ok { // the command asks Arguments what float64 data must become
+			given.Tensors[name] = bind.Tensor{View: untyped}
 		} else if given.Numbers[name], ok = bind.NumberOf(value); !ok {
 			return given, fmt.Errorf("argument %s is a %T; arguments are tensors and numbers", name, value)
 		}

@@ -23,8 +23,8 @@ var signatures = map[string]string{
 		"(a: TA[M, K], b: TB[N, K], bq: TS[cdiv(N, GN), cdiv(K, GK)]) -> (c: TC[M, N])",
 	"gemm_abquant": "<TA = f8, TB = f8, TSA = f32, TSB = f32, TC = f16, GM = 1, GN = 1, GK = 128>" +
 		"(a: TA[M, K], aq: TSA[cdiv(M, GM), cdiv(K, GK)], b: TB[N, K], bq: TSB[cdiv(N, GN), cdiv(K, GK)]) -> (c: TC[M, N])",
-	"gemm_rowcol":  "<TA = f8, TB = f8, TC = f16>(a: TA[M, K], aq: f32[M], b: TB[N, K], bq: f32[N]) -> (c: TC[M, N])",
-	"gemm_tensor":  "<TA = f8, TB = f8, TC = f16>(a: TA[M, K], aq: f32, b: TB[N, K], bq: f32) -> (c: TC[M, N])",
+	"gemm_rowcol":  "<TA = f8, TB = f8, TC = f16, TSA = f32, TSB = f32>(a: TA[M, K], aq: TSA[M], b: TB[N, K], bq: TSB[N]) -> (c: TC[M, N])",
+	"gemm_tensor":  "<TA = f8, TB = f8, TC = f16, TSA = f32, TSB = f32>(a: TA[M, K], aq: TSA, b: TB[N, K], bq: TSB) -> (c: TC[M, N])",
 	"gemm_w4":      "<T = f16, GK = 128>(a: T[M, K], b: u4[N, K], bq: T[N, cdiv(K, GK)], bz: u8[N, cdiv(K, GK)]) -> (c: T[M, N])",
 	"gemm_requant": "<ROUND = 0>(a: i8[M, K], b: i8[N, K], scale: f32) -> (e: i8[M, N])",
 	"cgemm":        "<T = f16>(a_re: T[M, K], a_im: T[M, K], b_re: T[N, K], b_im: T[N, K]) -> (c_re: T[M, N], c_im: T[M, N])",

@@ -84,7 +84,7 @@ func TestTheFirstCauseIsReported(t *testing.T) {
 		{inferred, tilec.Args{"x": f32(2, 3, 4)}, "x has shape [2, 3, 4], but [M, D] is needed"},
 		{inferred, tilec.Args{"x": 1}, "x is a tensor, and was given the number 1"},
 		{inferred, tilec.Args{"X": f32(2, 3)}, `k has no argument "X"`},
-		{later, tilec.Args{"w": f32(9), "x": f32(1, 3)}, "x has shape [1, 3], but [8] is needed"},
+		{later, tilec.Args{"w": f32(9), "x": f32(2, 3)}, "x has shape [2, 3], but [8] is needed"},
 		{shortened, tilec.Args{"x": f32(2)}, "k requires N >= 4"},
 	} {
 		_, err := r.declare(c.source, tilec.Options{}).Run(t.Context(), r.device, c.args)

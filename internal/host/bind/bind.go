@@ -67,6 +67,7 @@ func Solve(sig *runtime.Signature, given Given, layouts Layouts) (*Binding, erro
 		if err := conform(sig, arg, given); err != nil {
 			return nil, err
 		}
+		adapt(arg, given)
 		if !hasRank(arg.Name, len(arg.Shape), given) {
 			return nil, CheckRank(arg.Name, arg.Span, extentsOf(arg), given)
 		}
@@ -108,7 +109,7 @@ func CheckRank(name string, at diag.Span, extents []string, given Given) error {
 			Helpf("an object reads it from the device if it is built with --set %s=%s", name, abi.OnDevice)
 	case isNumber && len(extents) > 0:
 		return diag.Errorf(at, "%s is a tensor, and was given the number %s", name, number)
-	case isTensor && len(tensor.Shape) != len(extents):
+	case isTensor && len(tensor.ForRank(len(extents)).Shape) != len(extents):
 		return diag.Errorf(at, "%s has shape %s, but [%s] is needed", name, strided.Format(tensor.Shape), strings.Join(extents, ", ")).
 			Notef("its rank is %d, and must be %d", len(tensor.Shape), len(extents))
 	}

@@ -61,12 +61,13 @@ func (s *Source) infer(given bind.Given) map[string]string {
 			params[arg.Name] = form
 		}
 		tensor, ok := given.Tensors[arg.Name]
+		tensor = tensor.ForRank(arg.Rank)
 		if !ok || arg.Rank > 0 && len(tensor.Shape) != arg.Rank {
 			continue
 		}
 		typeName := arg.Type
 		if arg.TypeParam != "" {
-			if _, fixed := params[arg.TypeParam]; !fixed {
+			if _, fixed := params[arg.TypeParam]; !fixed && tensor.Type != elem.None {
 				params[arg.TypeParam] = tensor.Type.String()
 			}
 			typeName = params[arg.TypeParam]

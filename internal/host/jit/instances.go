@@ -87,6 +87,7 @@ func (c *instances) keyOf(t *target.Target, given bind.Given) string {
 	for i, arg := range c.source.Kernel.Args {
 		form = append(form, formOf(arg, given)...)
 		tensor, isTensor := given.Tensors[arg.Name]
+		tensor = tensor.ForRank(arg.Rank)
 		if !isTensor || arg.Rank > 0 && len(tensor.Shape) != arg.Rank {
 			form = append(form, '-')
 			continue
