@@ -16,7 +16,7 @@ import (
 )
 
 // gather returns each group's arguments. What comes from files is shared by all groups.
-func (r *runCommand) gather(kernel *tilec.Kernel, device *tilec.Device, sizes []map[string]int) ([]tilec.Args, error) {
+func (r *runCommand) gather(c console, kernel *tilec.Kernel, device *tilec.Device, sizes []map[string]int) ([]tilec.Args, error) {
 	given, err := r.read(kernel, device)
 	if err != nil {
 		return nil, err
@@ -28,7 +28,7 @@ func (r *runCommand) gather(kernel *tilec.Kernel, device *tilec.Device, sizes []
 		for name, size := range sizes[group] {
 			args[name] = size
 		}
-		if err := r.complete(kernel, device, args, random); err != nil {
+		if err := r.complete(c, kernel, device, args, random); err != nil {
 			return nil, err
 		}
 		groups[group] = args
@@ -36,8 +36,8 @@ func (r *runCommand) gather(kernel *tilec.Kernel, device *tilec.Device, sizes []
 	return groups, nil
 }
 
-// complete fills the missing inputs at random if --size asks for that, and lays all out as asked.
-func (r *runCommand) complete(kernel *tilec.Kernel, device *tilec.Device, args tilec.Args, random *rand.Rand) error {
+// complete fills the missing inputs at random if --size asks for that, rounds float64 data, and lays all out as asked.
+func (r *runCommand) complete(c console, kernel *tilec.Kernel, device *tilec.Device, args tilec.Args, random *rand.Rand) error {
 	inputs, _ := kernel.ArgumentNames()
 	missing := slices.DeleteFunc(inputs, func(name string) bool { return args[name] != nil })
 	declared, _ := kernel.Declarations(nil, nil) // a manifest without its source has none
@@ -48,7 +48,7 @@ func (r *runCommand) complete(kernel *tilec.Kernel, device *tilec.Device, args t
 		return fmt.Errorf("%s needs a value for %s; give --in FILE or %s=FILE[:KEY], or --size for random inputs",
 			kernel.Name(), strings.Join(needed, ", "), needed[0])
 	}
-	arguments, err := kernel.Arguments(device, args)
+	arguments, err := kernel.Arguments(device, withUntypedViews(args))
 	if err != nil {
 		return err
 	}
@@ -56,6 +56,11 @@ func (r *runCommand) complete(kernel *tilec.Kernel, device *tilec.Device, args t
 		if slices.Contains(missing, arg.Name) {
 			if args[arg.Name], err = randomValue(device, arg, indexLimit(arguments), random); err != nil {
 				return err
+			}
+		}
+		if wide, ok := args[arg.Name].(*float64Tensor); ok {
+			if args[arg.Name], err = wide.roundedFor(c, device, arg); err != nil {
+				return fmt.Errorf("argument %s: %w", arg.Name, err)
 			}
 		}
 		if tensor, ok := args[arg.Name].(*tilec.Tensor); ok && arg.Layout != tilec.RowMajor {
@@ -68,7 +73,7 @@ func (r *runCommand) complete(kernel *tilec.Kernel, device *tilec.Device, args t
 }
 
 func layOut(tensor *tilec.Tensor, arg tilec.Argument) (*tilec.Tensor, error) {
-	// 4-bit values that came as bytes are transposed one by one.
+	// Values that came as bytes are transposed one by one.
 	if tensor.Type() != arg.Type && arg.Layout == tilec.ColumnMajor {
 		data, err := tensor.Bytes()
 		if err != nil {
@@ -93,8 +98,11 @@ func (r *runCommand) read(kernel *tilec.Kernel, device *tilec.Device) (tilec.Arg
 		if args[name], err = readNamed(device, name, named[name]); err != nil {
 			return nil, fmt.Errorf("argument %s: %w", name, err)
 		}
-		if _, isTensor := args[name].(*tilec.Tensor); isTensor && !slices.Contains(names, name) {
-			return nil, fmt.Errorf("%s has no argument %q; its arguments are %s", kernel.Name(), name, strings.Join(names, ", "))
+		switch args[name].(type) {
+		case *tilec.Tensor, *float64Tensor:
+			if !slices.Contains(names, name) {
+				return nil, fmt.Errorf("%s has no argument %q; its arguments are %s", kernel.Name(), name, strings.Join(names, ", "))
+			}
 		}
 	}
 	wanted := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return args[name] != nil })
@@ -183,9 +191,13 @@ func listEntries(file *tensorfile.File) string {
 	return cmp.Or(strings.Join(names, ", "), "nothing")
 }
 
-// readValue returns a number for a tensor of rank 0, and any other on the device.
+// readValue returns a number for a tensor of rank 0, and any other on the device, unless it is of float64.
 func readValue(device *tilec.Device, file *tensorfile.File, key string) (any, error) {
-	if entry, _ := file.Lookup(key); len(entry.Shape) > 0 {
+	entry, _ := file.Lookup(key)
+	if isFloat64(entry) {
+		return readFloat64(file, key)
+	}
+	if len(entry.Shape) > 0 {
 		return device.FromFile(file.Path, key)
 	}
 	stored, err := file.Read(key)

@@ -46,7 +46,7 @@ func (r *runCommand) Run(ctx context.Context, c console) (err error) {
 	}
 	defer func() { err = cmp.Or(err, device.Close()) }()
 	progress.say("preparing the inputs")
-	groups, err := r.gather(kernel, device, sizes)
+	groups, err := r.gather(c, kernel, device, sizes)
 	if err != nil {
 		return err
 	}

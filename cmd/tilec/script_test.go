@@ -1,7 +1,11 @@
 package main
 
 import (
+	"encoding/binary"
 	"errors"
+	"fmt"
+	"math"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -39,7 +43,7 @@ func runScripts(t *testing.T, pattern string, llvm func(*testscript.Env) string)
 	}
 	testscript.Run(t, testscript.Params{
 		Files: files,
-		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"status": status, "tensors": tensors},
+		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"status": status, "tensors": tensors, "float64": float64File},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("EXAMPLES", filepath.Join(root, "examples"))
 			env.Setenv("TILEC_CACHE", filepath.Join(env.WorkDir, ".cache"))
@@ -83,4 +87,17 @@ func tensors(ts *testscript.TestScript, _ bool, args []string) {
 		all = append(all, tensor)
 	}
 	ts.Check(tensorfile.Write(ts.MkAbs(args[0]), all, nil))
+}
+
+// float64 FILE BYTE-ORDER FORTRAN-ORDER SHAPE VALUES writes a .npy file, as in x.npy < False 1,2 0.5,3.
+func float64File(ts *testscript.TestScript, _ bool, args []string) {
+	header := fmt.Sprintf("{'descr': '%sf8', 'fortran_order': %s, 'shape': (%s), }\n", args[1], args[2], args[3])
+	data := append(binary.LittleEndian.AppendUint16([]byte("\x93NUMPY\x01\x00"), uint16(len(header))), header...)
+	order := map[string]binary.AppendByteOrder{"<": binary.LittleEndian, ">": binary.BigEndian}[args[1]]
+	for word := range strings.SplitSeq(args[4], ",") {
+		value, err := strconv.ParseFloat(word, 64)
+		ts.Check(err)
+		data = order.AppendUint64(data, math.Float64bits(value))
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o666))
 }
