@@ -32,9 +32,9 @@ type Command struct {
 
 // Subject says what is timed, and where.
 type Subject struct {
-	Names []string `arg:"" optional:"" name:"kernel" help:"A .tile file or a stdlib name. With --suite: globs over the cases' ids and ops."`
+	Names []string `arg:"" optional:"" name:"kernel" help:"A .tile file or a stdlib name. With a --suite of cases: globs over their ids and ops."`
 
-	Suite   string        `placeholder:"CSV" help:"Time the cases of this file."`
+	Suite   string        `placeholder:"CSV" help:"Time the cases of this file, or the kernel at each row of sizes, such as M,N,K."`
 	Device  string        `placeholder:"DEVICE" help:"Where to run: hip:0, cuda:0, emu:gfx942 or interp. By default the first GPU."`
 	Timeout time.Duration `default:"20s" help:"Give up on a kernel that keeps a GPU busy for this long."`
 	Runs    int           `default:"2" placeholder:"N" help:"Demand the same bits of this many runs; 2 by default."`
@@ -79,13 +79,14 @@ func (s *Subject) trim() {
 func (c *Command) Validate() error {
 	c.trim()
 	oneKernel := c.Kernel != "" || len(c.Size) > 0 || len(c.Value) > 0 || c.Grouped || c.Flops != "" || c.NoCheck
+	hasCases := c.Suite != "" && !c.listsSizes()
 	switch {
 	case c.Worker:
 		return nil
 	case c.Suite == "" && len(c.Names) != 1:
 		return errors.New("name one kernel, or give --suite")
-	case c.Suite != "" && oneKernel:
-		return errors.New("--kernel, --size, --value, --grouped, --flops and --no-check are for one kernel, not for --suite")
+	case hasCases && oneKernel:
+		return errors.New("--kernel, --size, --value, --grouped, --flops and --no-check are for one kernel, not for --suite, unless that lists sizes")
 	case c.Timeout <= 0:
 		return errors.New("--timeout must be positive")
 	case c.Runs < 1:
@@ -97,7 +98,7 @@ func (c *Command) Validate() error {
 		switch l := tilec.Layout(layout); {
 		case l != tilec.RowMajor && l != tilec.ColumnMajor && l != tilec.Packed:
 			return fmt.Errorf("--layout %s=%s: the layouts are row, col and packed", name, layout)
-		case l != tilec.Packed && c.Suite != "":
+		case l != tilec.Packed && hasCases:
 			return fmt.Errorf("--layout %s=%s: a suite's cases give their own layouts", name, layout)
 		}
 	}
@@ -138,8 +139,15 @@ func (c *Command) selected() (ids []string, kinds map[string]string, err error) 
 	if c.Suite == "" {
 		return c.Names, nil, nil
 	}
-	cases, err := readSuite(c.Suite, c.Names)
 	kinds = map[string]string{}
+	if c.listsSizes() {
+		list, err := c.readSizeList()
+		for _, row := range list.rows {
+			ids, kinds[row.id] = append(ids, row.id), list.kernel
+		}
+		return ids, kinds, err
+	}
+	cases, err := readSuite(c.Suite, c.Names)
 	for _, selected := range cases {
 		ids = append(ids, selected.id)
 		if kinds[selected.id] = selected.op; selected.sizes == nil {

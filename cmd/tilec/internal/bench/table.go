@@ -15,14 +15,40 @@ var separatorHint = regexp.MustCompile(`^sep=.\n`)
 
 var errLacksColumns = errors.New("the header lacks")
 
-// readTable gives each row's cells to visit, trimmed and in the order of the named columns.
-// The header names them in any order and case, among any others. Empty rows are skipped.
-func readTable(file, text string, columns []string, visit func(row []string) error) error {
+// newTableReader takes any line ends and separators.
+func newTableReader(text string) *csv.Reader {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	text = separatorHint.ReplaceAllString(text, "\n")
 	reader := csv.NewReader(strings.NewReader(text))
 	reader.Comma, reader.FieldsPerRecord = separator(text), -1
 	reader.TrimLeadingSpace = reader.Comma != '\t' // it would swallow empty cells
+	return reader
+}
+
+// headerOf returns the names of a table's columns, or nil.
+func headerOf(text string) []string {
+	for reader := newTableReader(text); ; {
+		cells, err := reader.Read()
+		if err != nil {
+			return nil
+		}
+		if cells = trimmed(cells); !isBlank(cells) {
+			return cells
+		}
+	}
+}
+
+func trimmed(cells []string) []string {
+	for i, cell := range cells {
+		cells[i] = strings.TrimSpace(cell)
+	}
+	return cells
+}
+
+// readTable gives each row's cells to visit, trimmed and in the order of the named columns.
+// The header names them in any order and case, among any others. Empty rows are skipped.
+func readTable(file, text string, columns []string, visit func(row []string) error) error {
+	reader := newTableReader(text)
 	var places []int
 	var width int
 	for {
@@ -32,9 +58,7 @@ func readTable(file, text string, columns []string, visit func(row []string) err
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", file, err)
 		}
-		for i, cell := range cells {
-			cells[i] = strings.TrimSpace(cell)
-		}
+		cells = trimmed(cells)
 		switch {
 		case isBlank(cells):
 		case places == nil:

@@ -83,6 +83,9 @@ func (w *worker) problems() ([]*problem, error) {
 		p, err := w.kernelProblem()
 		return []*problem{p}, err
 	}
+	if w.listsSizes() {
+		return w.listedProblems()
+	}
 	cases, err := readSuite(w.Suite, w.Names)
 	var problems []*problem
 	for _, c := range cases {
