@@ -20,7 +20,7 @@ const (
 	PerTensor Mode = "tensor"
 )
 
-// Gemm describes a float GEMM in any mode, grouped or not.
+// Gemm describes a GEMM in any mode, grouped or not. Integer results wrap, and 8-bit floats saturate.
 type Gemm struct {
 	Mode                   Mode
 	A, B, Scale, C         *Type
@@ -46,7 +46,13 @@ func (g Gemm) Problem(shapes ...Shape) (*Problem, error) {
 			return func(_, m int) (want, slack []float64) {
 				row := rowOf(m, s.K, func(m, k int) float64 { return left.at(m, k) * scaleA(m, k) })
 				want = columns.times(row)
-				return want, columns.slack(row, want, short)
+				if g.C.isFloat {
+					slack = columns.slack(row, want, short)
+				}
+				for n, sum := range want {
+					want[n] = g.C.confine(sum)
+				}
+				return want, slack
 			}
 		}
 		if err := p.add(b, s.flop()); err != nil {

@@ -113,11 +113,19 @@ func (t *Type) Bytes() int { return max(1, t.bits/8) }
 // Epsilon is a float's largest ulp relative to its value.
 func (t *Type) Epsilon() float64 { return math.Ldexp(1, -t.mantissa) }
 
-// ulp is the gap between the floats around x. Of the outputs, only f16 has subnormals that matter.
+// ulp is the gap between the floats around x. The code 1 is the smallest subnormal.
 func (t *Type) ulp(x float64) float64 {
-	gap := math.Ldexp(1, max(math.Ilogb(x), -126)-t.mantissa)
-	if t == F16 {
-		return max(gap, 0x1p-24)
+	return max(math.Ldexp(1, max(math.Ilogb(x), -126)-t.mantissa), t.decode(1))
+}
+
+// confine brings an exact result into the type's range, without rounding it.
+func (t *Type) confine(x float64) float64 {
+	switch {
+	case !t.isFloat:
+		return t.decode(t.encode(x))
+	case t.bits <= 8:
+		largest := t.decode(t.encode(math.MaxFloat64))
+		return min(max(x, -largest), largest)
 	}
-	return gap
+	return x
 }

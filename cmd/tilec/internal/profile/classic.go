@@ -23,6 +23,8 @@ func integers(names string, args []string) ([]int, error) {
 	return values, nil
 }
 
+const layoutUsage = "  layout   of A and B: 0 row and row, 1 row and column, 2 column and row, 3 column and column\n"
+
 const switchesUsage = `  verify   1 compares with a reference on the host
   log      1 prints the tensors, with verify
   time     1 times each instance
@@ -31,7 +33,7 @@ const switchesUsage = `  verify   1 compares with a reference on the host
 const quantizationArgs = "layout verify init log time M N K StrideA StrideB StrideE scale"
 
 // Each list of instances starts with the compiler's own choice.
-var quantizationInstances = []ck.Settings{
+var gemmInstances = []ck.Settings{
 	{},
 	{"block": "m: 256, n: 128, k: 64"},
 	{"block": "m: 128, n: 256, k: 64"},
@@ -43,8 +45,8 @@ var quantizationInstances = []ck.Settings{
 
 func gemmQuantization(s *session, args []string) error {
 	if len(args) != 12 {
-		s.printf("usage: tilec profile gemm_quantization %s\n  layout   of A and B: 0 row and row, 1 row and column, 2 column and row, 3 column and column\n"+
-			"  init     0 leaves zeros; any other draws integers from -5 to 4\n%s  Stride   in elements; 0 is packed\n", quantizationArgs, switchesUsage)
+		s.printf("usage: tilec profile gemm_quantization %s\n%s"+
+			"  init     0 leaves zeros; any other draws integers from -5 to 4\n%s  Stride   in elements; 0 is packed\n", quantizationArgs, layoutUsage, switchesUsage)
 		return errReported
 	}
 	v, err := integers(quantizationArgs, args[:11])
@@ -55,7 +57,7 @@ func gemmQuantization(s *session, args []string) error {
 	if err != nil {
 		return fmt.Errorf("scale is %q, which is not an f32 number", args[11])
 	}
-	layout, init, run := v[0], v[2], sweep{verify: v[1] != 0, log: v[3] != 0, timed: v[4] != 0, instances: quantizationInstances}
+	layout, init, log := v[0], v[2], v[1] != 0 && v[3] != 0
 	if layout < 0 || layout > 3 {
 		s.printf("this layout is not implemented\n")
 		return errReported
@@ -73,10 +75,17 @@ func gemmQuantization(s *session, args []string) error {
 	}
 	g := p.Groups[0]
 	s.printf("a_m_k: %s\nb_k_n: %s\ne_m_n: %s\n", g.Inputs[0], g.Inputs[1], g.Outputs[0])
-	run.after = func(got *ck.Tensor, reference *ck.Reference) {
-		s.printf("e_m_n_device_result: %s\ne_m_n_host_result: %s\n", joined(got.Values()), joined(slices.Values(reference.Values(0))))
+	if err := s.open(0); err != nil {
+		return err
 	}
-	return run.over(s, p, "Best Perf:")
+	run := sweep{verify: v[1] != 0, timing: classicTiming(v[4] != 0), instances: gemmInstances}
+	run.ran = func(t trial) {
+		s.printPerf(t.result, "")
+		if log {
+			s.printf("e_m_n_device_result: %s\ne_m_n_host_result: %s\n", t.got(0), t.wanted(0))
+		}
+	}
+	return run.overFound(s, p, func(trial) string { return "Best Perf:" })
 }
 
 const transposeArgs = "dtype verify init log time N C D H W"
@@ -96,7 +105,7 @@ func transpose(s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	t, run := map[int]*ck.Type{0: ck.F32, 1: ck.F16}[v[0]], sweep{verify: v[1] != 0, log: v[3] != 0, timed: v[4] != 0, instances: transposeInstances}
+	t, log := map[int]*ck.Type{0: ck.F32, 1: ck.F16}[v[0]], v[1] != 0 && v[3] != 0
 	if t == nil {
 		s.printf("this data_type & layout is not implemented\n")
 		return errReported
@@ -107,8 +116,19 @@ func transpose(s *session, args []string) error {
 	}
 	x := p.Groups[0].Inputs[0]
 	s.printf("A: %s\nB: %s\n", x, p.Groups[0].Outputs[0])
-	run.before = func(got *ck.Tensor) { s.printf("a : %s\nb: %s\n", joined(x.Values()), joined(got.Values())) }
-	return run.over(s, p, fmt.Sprintf(" N = %d C = %d D = %d H = %d W = %d :", v[5], v[6], v[7], v[8], v[9]))
+	if err := s.open(0); err != nil {
+		return err
+	}
+	run := sweep{verify: v[1] != 0, timing: classicTiming(v[4] != 0), instances: transposeInstances}
+	run.ran = func(t trial) {
+		if log {
+			s.printf("a : %s\nb: %s\n", joined(x.Values()), t.got(0))
+		}
+		s.printPerf(t.result, "")
+	}
+	return run.overFound(s, p, func(trial) string {
+		return fmt.Sprintf(" N = %d C = %d D = %d H = %d W = %d :", v[5], v[6], v[7], v[8], v[9])
+	})
 }
 
 func classicFill(init, low, high int, lowReal, highReal float32) ck.Fill {
@@ -127,78 +147,4 @@ func joined(values iter.Seq[float64]) string {
 		texts = append(texts, number(value))
 	}
 	return strings.Join(texts, ",")
-}
-
-// sweep runs every instance of a problem with one output, as ckProfiler does.
-type sweep struct {
-	verify, log, timed bool
-	instances          []ck.Settings
-	// With verify and log, these print before and after each instance's line.
-	before func(got *ck.Tensor)
-	after  func(got *ck.Tensor, reference *ck.Reference)
-}
-
-func (w sweep) over(s *session, p *ck.Problem, bestLabel string) (err error) {
-	if err := s.open(0); err != nil {
-		return err
-	}
-	loaded, err := p.Load(s.device, false)
-	if err != nil {
-		return err
-	}
-	defer release(&err, loaded)
-	s.printf("found %d instances\n", len(w.instances))
-	var reference *ck.Reference
-	if w.verify {
-		if reference, err = s.reference(p); err != nil {
-			return err
-		}
-	}
-	var best result
-	var verdict error
-	for _, settings := range w.instances {
-		r, right, err := w.one(s, p, loaded, settings, reference)
-		if err != nil {
-			return err
-		}
-		if !right {
-			verdict = errReported
-		}
-		if r.tflops > best.tflops || best.name == "" {
-			best = r
-		}
-	}
-	s.printf("%s %s ms, %s, %s%s\n", bestLabel, number(best.ms), best.rates(), best.name, s.mark())
-	return verdict
-}
-
-// one runs an instance. One that does not support the problem has a zero result.
-func (w sweep) one(s *session, p *ck.Problem, loaded *ck.Loaded, settings ck.Settings, reference *ck.Reference) (r result, right bool, err error) {
-	instance, err := p.Instance(settings)
-	if err != nil {
-		return r, false, err
-	}
-	if _, refusal := instance.Plan(s.device, loaded.Args...); refusal != nil {
-		name := strings.TrimSpace(p.Kernel + " " + settings.String())
-		s.printf("%s does not support this problem\n", name)
-		s.warnf("%s: %v\n", name, refusal)
-		return r, true, nil
-	}
-	if r, err = s.measure(p, instance, classicTiming(w.timed), loaded); err != nil {
-		return r, false, err
-	}
-	var results [][]*ck.Tensor
-	if right = true; w.verify {
-		if results, right, err = s.check(loaded, reference); err != nil {
-			return r, false, err
-		}
-	}
-	if w.verify && w.log && w.before != nil {
-		w.before(results[0][0])
-	}
-	s.printf("Perf: %10s ms, %s, %s%s\n", number(r.ms), r.rates(), r.name, s.mark())
-	if w.verify && w.log && w.after != nil {
-		w.after(results[0][0], reference)
-	}
-	return r, right, nil
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"tilec"
 	"tilec/internal/atomicfile"
@@ -73,7 +74,14 @@ var groupedTypes = map[string][4]string{
 	"fp16": {"f16", "f16", "", "f16"}, "bf16": {"bf16", "bf16", "", "bf16"}, "fp8": {"fp8", "fp8", "", "f16"}, "bf8": {"bf8", "bf8", "", "f16"},
 }
 
+// groupedGemm stands for two programs: ck_tile's takes flags, and ckProfiler's does not.
 func groupedGemm(s *session, args []string) error {
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		return positionalGroupedGemm(s, args)
+	}
+	if len(args) > 0 && isHelp(args[0]) {
+		defer s.printf("\nWith ckProfiler's arguments:\n%s", groupedProgram.usage())
+	}
 	var g grouped
 	f := newFlags("grouped_gemm")
 	g.define(f, "fp16", "fp16, bf16, fp8 or bf8")

@@ -23,6 +23,8 @@ type operation struct {
 }
 
 var operations = []operation{
+	{"gemm", "GEMM", plainGemm, 1},
+	{"gemm_universal", "GEMM with mixed types and split K", universalGemm, 1},
 	{"gemm_quantization", "int8 GEMM with requantisation", gemmQuantization, 1},
 	{"transpose", "NCDHW to NDHWC", transpose, 1},
 	{"cgemm", "complex GEMM", cgemm, 1},

@@ -181,7 +181,7 @@ func TestAWrongResultFails(t *testing.T) {
 	outcome, err := single{verify: true, measured: func(result) {}}.of(s, p)
 	assert.ErrorIs(t, outcome.verdict(err), errReported)
 	assert.Contains(t, output.String(), "of 64 elements are wrong")
-	assert.ErrorIs(t, sweep{verify: true, instances: []ck.Settings{{}}}.over(s, p, ""), errReported)
+	assert.ErrorIs(t, sweep{verify: true, instances: []ck.Settings{{}}, ran: func(trial) {}}.over(s, p, func(trial) {}), errReported)
 }
 
 func TestCancellation(t *testing.T) {
