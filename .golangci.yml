@@ -22,7 +22,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/dsl/**", "!$test"]
           deny: [{pkg: tilec, desc: "of the compiler, dsl knows only ir"}]
-          allow: [tilec/dsl, tilec/internal/abi, tilec/internal/diag, tilec/internal/formula, tilec/ir]
+          allow: [tilec/dsl, tilec/internal/abi, tilec/internal/diag, tilec/internal/formula, tilec/internal/symbols, tilec/ir]
         passes:
           list-mode: lax
           files: ["${config-path}/passes/**", "!$test"]
@@ -53,7 +53,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/cmd/**", "${config-path}/internal/client/**", "!$test"]
           deny: [{pkg: tilec, desc: "the command is a client of the API"}]
-          allow: [tilec$, tilec/cmd, tilec/internal/atomicfile, tilec/internal/child, tilec/internal/client, tilec/internal/host/explain, tilec/internal/host/tuning, tilec/internal/prediction, tilec/internal/strided, tilec/ir/elem, tilec/runtime/tensorfile, tilec/stdlib]
+          allow: [tilec$, tilec/cmd, tilec/internal/atomicfile, tilec/internal/child, tilec/internal/client, tilec/internal/host/explain, tilec/internal/host/lsp, tilec/internal/host/tuning, tilec/internal/prediction, tilec/internal/strided, tilec/ir/elem, tilec/runtime/tensorfile, tilec/stdlib]
         examples:
           list-mode: lax
           files: ["${config-path}/examples/**", "!$test"]

@@ -33,6 +33,7 @@ func (t *translator) eval(n *syntax.Node) operand {
 	case syntax.Index:
 		x.value = t.load(n)
 	}
+	t.indexExpr(n, x.value)
 	return x
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tilec/dsl/internal/syntax"
+	"tilec/internal/symbols"
 )
 
 func TestEditorsGrammarKnowsEveryWord(t *testing.T) {
@@ -25,4 +26,12 @@ func TestEditorsGrammarKnowsEveryWord(t *testing.T) {
 			assert.True(t, regexp.MustCompile(`[(|]`+word+`[|)]`).Match(grammar), word)
 		}
 	}
+}
+
+func TestEditorsCanDescribeEveryBuiltin(t *testing.T) {
+	var described []string
+	for _, symbol := range symbols.Builtins() {
+		described = append(described, symbol.Name)
+	}
+	assert.ElementsMatch(t, slices.Concat(typeNames(), slices.Collect(maps.Keys(arities)), slices.Collect(maps.Keys(literals))), described)
 }

@@ -72,6 +72,7 @@ func (t *translator) callee(call *kernelCall) *Kernel {
 	case callee == nil:
 		t.failf(call.at[:1], "two imported files declare a kernel %s", call.name).Helpf("import only one of them")
 	}
+	t.indexKernelCall(call, callee)
 	return callee
 }
 

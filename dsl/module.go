@@ -32,6 +32,7 @@ type loader struct {
 	modules  map[string]*module // by name; nil for a file with a mistake
 	loading  []string
 	imported []Source
+	salvages bool // a file with mistakes in its syntax gives what can be read of it
 }
 
 // load returns nil if the file's syntax is wrong.
@@ -43,6 +44,10 @@ func (l *loader) load(file Source) *module {
 		return nil
 	}
 	decls, mistakes := source.Parse()
+	if l.salvages && len(mistakes) > 0 {
+		source, decls = source.Salvage(decls, mistakes[0].Span.Line)
+		mistakes = nil
+	}
 	for _, mistake := range mistakes {
 		l.add(mistake)
 	}

@@ -114,6 +114,7 @@ func (t *translator) resolveExpr(n *syntax.Node) {
 	}
 	t.steps += len(n.Tokens) / 2
 	n.Names(func(name *syntax.Node) {
+		t.indexName(name)
 		if _, ok := t.lookup(name.Text); !ok && !t.inShape && !t.full() {
 			t.undefined(name)
 		}

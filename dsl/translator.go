@@ -32,6 +32,8 @@ type translator struct {
 	dropProbes bool // print and assert leave no operation
 	probed     bool // one of them has been met
 
+	index *indexer // nil, unless an editor asks
+
 	scope *scope
 	block *block
 	frame *frame // the call being inlined, or nil
@@ -138,6 +140,7 @@ func (t *translator) declare(name syntax.Name, v value) {
 		v = nil // later uses may mean either
 	}
 	t.scope.names[name.Text] = binding{v, t.span(name.Tokens)}
+	t.indexDeclaration(name, v)
 }
 
 // yielding lists the built-in names that came after the first release, whose programs may use them
