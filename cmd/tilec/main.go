@@ -37,6 +37,7 @@ type commands struct {
 	Tune    tuneCommand    `cmd:"" help:"Find the fastest schedule on a GPU, and keep it for later launches and builds."`
 	Profile struct{}       `cmd:"" help:"Take the arguments of Composable Kernel's programs, and answer as they do."`
 	Fmt     fmtCommand     `cmd:"" help:"Lay out source in the standard way."`
+	LSP     lspCommand     `cmd:"" name:"lsp" help:"Serve an editor: mistakes as you type, types on hover, definitions and formatting."`
 	List    listCommand    `cmd:"" help:"List the stdlib's kernels."`
 	Devices devicesCommand `cmd:"" help:"List the devices, or test one."`
 	Version versionCommand `cmd:"" help:"Print the version, and the LLVM that is used."`

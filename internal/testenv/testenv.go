@@ -52,10 +52,18 @@ func Cases(t testing.TB) string {
 // Without Python the test is skipped, or fails if CI=true.
 func Script(t testing.TB, name string) string {
 	t.Helper()
-	if _, err := exec.LookPath("python3"); err != nil {
-		missing(t, "this test needs python3")
-	}
+	Program(t, "python3")
 	return Path(t, "scripts", name)
+}
+
+// Program returns the path of a program. Without it the test is skipped, or fails if CI=true.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		missing(t, "this test needs "+name)
+	}
+	return path
 }
 
 // Shared returns the absolute path of a file or folder in the reference material,

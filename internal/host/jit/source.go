@@ -49,10 +49,15 @@ type Source struct {
 
 // ParseFile parses a file and its imports, which come from the stdlib or from read.
 func ParseFile(name string, text []byte, read func(name string) ([]byte, error)) (*dsl.File, error) {
+	return dsl.ParseWithImports(name, text, Resolver(read))
+}
+
+// Resolver finds imports in the stdlib or through read, which is the disk if it is nil.
+func Resolver(read func(name string) ([]byte, error)) dsl.Resolver {
 	if read == nil {
 		read = ReadFile
 	}
-	return dsl.ParseWithImports(name, text, func(from, path string) (dsl.Source, error) {
+	return func(from, path string) (dsl.Source, error) {
 		if text, ok := stdlib.Library(path); ok {
 			return dsl.Source{Name: "stdlib/lib/" + path + ".tile", Text: text}, nil
 		}
@@ -67,7 +72,7 @@ func ParseFile(name string, text []byte, read func(name string) ([]byte, error))
 		}
 		text, err := read(path)
 		return dsl.Source{Name: path, Text: text}, err
-	})
+	}
 }
 
 // Parse reads one kernel of a file. Imports come from the disk if read is nil.
