@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tilec/dsl"
+	"tilec/internal/symbols"
 	"tilec/ir"
 )
 
@@ -56,6 +57,9 @@ func TestMutations(t *testing.T) {
 // and formatting is idempotent and changes no meaning.
 func exercise(t *testing.T, src string) {
 	before := translations(t, src)
+	for _, use := range symbols.Build("test.tile", []byte(src), importForIndex) {
+		require.Positive(t, use.At.Width, src)
+	}
 	once, err := dsl.Format("test.tile", []byte(src))
 	if err != nil {
 		return
@@ -65,6 +69,11 @@ func exercise(t *testing.T, src string) {
 	require.Equal(t, string(once), string(twice), src)
 	require.Equal(t, before, translations(t, string(once)), src)
 	require.Equal(t, strings.Count(src, "/"), strings.Count(string(once), "/"), "a comment was lost:\n%s", src)
+}
+
+func importForIndex(from, path string) (string, []byte, error) {
+	file, err := importLibrary(from, path)
+	return file.Name, file.Text, err
 }
 
 func translations(t *testing.T, src string) (texts []string) {
