@@ -97,6 +97,7 @@ func (s *Source) instantiate(t *target.Target, params map[string]string) (*Insta
 		return nil, err
 	}
 	instance := &Instance{Kernel: kernel, Signature: s.signature(kernel), source: s, target: t, params: params, plans: newPlans()}
+	dropAddedParams(kernel) // the signature keeps them
 	instance.Names = bind.NamesOf(instance.Signature)
 	instance.Warnings = instance.narrowDefaults()
 	var names []string

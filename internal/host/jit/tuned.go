@@ -28,22 +28,9 @@ func (s *Source) readWinners() []tuning.Winner {
 	return slices.DeleteFunc(winners, func(w tuning.Winner) bool { return !strings.HasPrefix(w.Kernel, s.Kernel.Name+"<") })
 }
 
-// addedParams are those that stdlib kernels gained after a release, with the values that they stood for in it.
-var addedParams = map[string][]ir.Param{
-	"gemm_rowcol": {{Name: "TSA", Value: "f32"}, {Name: "TSB", Value: "f32"}},
-	"gemm_tensor": {{Name: "TSA", Value: "f32"}, {Name: "TSB", Value: "f32"}},
-}
-
-// releasedText prints the kernel without addedParams, so that the winners that a release stored still serve.
-func (in *Instance) releasedText() string {
-	kernel := *in.Kernel
-	kernel.Params = slices.DeleteFunc(slices.Clone(kernel.Params), func(p ir.Param) bool { return slices.Contains(addedParams[kernel.Name], p) })
-	return kernel.String()
-}
-
 // classOf describes a launch that takes a declared schedule, or with nil the compiler's own.
 func (in *Instance) classOf(declared *dsl.Schedule, launch Launch) tuning.Class {
-	parts := []string{in.releasedText(), fmt.Sprint(in.source.Options.Grouped)}
+	parts := []string{in.Kernel.String(), fmt.Sprint(in.source.Options.Grouped)}
 	for _, name := range in.source.overrides {
 		parts = append(parts, name, in.source.Options.Set[name])
 	}
