@@ -105,7 +105,7 @@ func CheckRank(name string, at diag.Span, extents []string, given Given) error {
 	number, isNumber := given.Numbers[name]
 	switch {
 	case isTensor && len(extents) == 0:
-		return diag.Errorf(at, "%s is a scalar, and was given the tensor %s", name, tensor.View).
+		return diag.Errorf(at, "%s is a scalar, and was given the tensor %s", name, tensor.describe()).
 			Helpf("an object reads it from the device if it is built with --set %s=%s", name, abi.OnDevice)
 	case isNumber && len(extents) > 0:
 		return diag.Errorf(at, "%s is a tensor, and was given the number %s", name, number)

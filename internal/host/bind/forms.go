@@ -28,7 +28,7 @@ func conform(sig *runtime.Signature, arg *runtime.Argument, given Given) error {
 	case isNumber:
 		return diag.Errorf(arg.Span, "%s was given a number, but %s is compiled to read it from a tensor", arg.Name, sig.Kernel)
 	case isTensor && slices.ContainsFunc(tensor.Shape, func(extent int) bool { return extent != 1 }):
-		return diag.Errorf(arg.Span, "%s is a scalar, and was given the tensor %s", arg.Name, tensor.View).
+		return diag.Errorf(arg.Span, "%s is a scalar, and was given the tensor %s", arg.Name, tensor.describe()).
 			Helpf("pass a number, or a tensor of one element")
 	case isTensor:
 		given.Tensors[arg.Name] = Tensor{strided.RowMajor(tensor.Type, []int{1}), tensor.Address}

@@ -1,6 +1,7 @@
 package bind
 
 import (
+	"tilec/internal/strided"
 	"tilec/ir/elem"
 	"tilec/runtime"
 )
@@ -36,4 +37,12 @@ func (t Tensor) ForRank(rank int) Tensor {
 	}
 	t.Shape, t.Strides = []int{length}, []int{stride}
 	return t
+}
+
+// describe gives only the shape of a tensor without a type.
+func (t Tensor) describe() string {
+	if t.Type == elem.None {
+		return strided.Format(t.Shape)
+	}
+	return t.String()
 }
