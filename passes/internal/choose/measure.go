@@ -24,6 +24,10 @@ const (
 	crowdedPenalty = 1.25
 	// narrowChainPenalty is for chained products without wgmma, which fall up to 9% short of the bandwidth that it reaches.
 	narrowChainPenalty = 1.08
+	// sliverPenalty is for several rounds of the narrowest tiles, whose waves meet after each. An H100 takes 10 to 20% longer than the model says.
+	sliverPenalty = 1.15
+	// fewWavesPenalty is for workgroups that are too small for a unit's SIMDs, and may be given the same ones.
+	fewWavesPenalty = 1.3
 	// A candidate that would spill loses to all that would not. If all would, the least is best.
 	spillPenalty, spillExponent = 4, 8
 )
@@ -112,6 +116,12 @@ func (s *search) penaltyOf(c *candidate) float64 {
 	}
 	if s.target.TMA && s.isChain() && !c.fits[0].MMA.ReadsShared {
 		penalty *= narrowChainPenalty
+	}
+	if c.specialized && c.warps[2] > 1 && c.tiles[1] <= 16 && s.lengths[s.lead[1]] > 2*c.tiles[1]*s.target.Rates.Units {
+		penalty *= sliverPenalty
+	}
+	if c.specialized && c.coresident > 1 && c.threads < s.target.Rates.SIMDs*s.target.WaveSize {
+		penalty *= fewWavesPenalty
 	}
 	if limit := s.registerLimit(c); c.registers > limit {
 		penalty *= min(spillPenalty*math.Pow(float64(c.registers)/float64(limit), spillExponent), 1<<40)
