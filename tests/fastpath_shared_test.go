@@ -14,7 +14,7 @@ import (
 	"tilec/internal/testenv"
 )
 
-// sharedPaths has, for kernels of ../shared/kernels, a size that matters and the path that sm_90a takes with no schedule.
+// sharedPaths has, for the reference material's kernels, a size that matters and the path that sm_90a takes with no schedule.
 var sharedPaths = map[string]struct{ sizes, path string }{
 	"lora":         {"M=4096 N=4096 K=4096 R=64", "a=tma b=tma u=tma v=tma wgmma"},
 	"offs":         {"M=4096 N=4096 K=4096", "a=tma b=tma wgmma"},

@@ -1,6 +1,6 @@
 // Fit sets the cost model's constants from measured times, and judges them on weight shapes that it left out.
 //
-//	go run ./bench/fit -amd ../shared/amd/asm_timings.csv.gz -o internal/cost/fitted.go bench/timings/*.csv.gz
+//	go run ./bench/fit -amd asm_timings.csv.gz -o internal/cost/fitted.go bench/timings/*.csv.gz
 //
 // The files are bench/measure's, from an H100. Those after -judge are only judged.
 package main

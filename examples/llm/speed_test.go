@@ -93,7 +93,7 @@ func burst(b *testing.B, run *batch) time.Duration {
 	return times[len(times)/2]
 }
 
-// The cases are those of bench/model.py. Run it with -benchtime 1x, on a GPU with 40 GiB.
+// The cases are those of bench/operators/model.py. Run it with -benchtime 1x, on a GPU with 40 GiB.
 func BenchmarkLlama3(b *testing.B) {
 	device := openDevice(b, "")
 	if device.Info().Emulated {
