@@ -92,6 +92,21 @@ func (d *Device) Wrap(address uint64, t Type, shape, strides []int) (*Tensor, er
 	return d.tensorAt(&memory{start: address, bytes: view.Bytes()}, address, view), nil
 }
 
+// WrapPreshuffled is Wrap for memory in the Packed layout. The shape leaves out that layout's padding.
+func (d *Device) WrapPreshuffled(address uint64, t Type, shape []int) (*Tensor, error) {
+	plain, err := d.Wrap(address, t, shape, nil)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(shape) < 2:
+		return nil, fmt.Errorf("the layout %s needs two dimensions or more, and the tensor is %s", Packed, plain)
+	case address%16 != 0:
+		return nil, fmt.Errorf("the address %#x is not aligned to the 16 bytes that the layout %s needs", address, Packed)
+	}
+	view := strided.Preshuffled(plain.view.Type, plain.view.Shape)
+	return d.tensorAt(&memory{start: address, bytes: view.Bytes()}, address, view), nil
+}
+
 // Type is the type of the elements.
 func (t *Tensor) Type() Type { return Type(t.view.Type) }
 

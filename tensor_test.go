@@ -65,6 +65,21 @@ func TestWrappedMemoryIsLeftToItsOwner(t *testing.T) {
 	assert.Equal(t, []int32{1, 2, 3, 4}, must(ToSlice[int32](owner)))
 }
 
+func TestWrapPreshuffled(t *testing.T) {
+	d := openInterp(t)
+	places := make([]int32, 16*16)
+	for i := range places {
+		places[i] = int32(i)
+	}
+	address := must(FromSlice(d, places, len(places))).Address()
+	wrapped := must(d.WrapPreshuffled(address, I32, []int{2, 5}))
+	assert.Equal(t, []int32{0, 1, 2, 3, 64, 4, 5, 6, 7, 68}, must(ToSlice[int32](wrapped)))
+	_, err := d.WrapPreshuffled(address, I32, []int{5})
+	assert.ErrorContains(t, err, "needs two dimensions")
+	_, err = d.WrapPreshuffled(address+4, I32, []int{2, 5})
+	assert.ErrorContains(t, err, "not aligned to the 16 bytes")
+}
+
 func TestPack4(t *testing.T) {
 	assert.Equal(t, []byte{0x0F, 0x08, 0x27, 0x03}, must(Pack4([]int8{-1, 0, -8, 7, 2, 3}, 3)))
 	assert.Equal(t, []byte{0x0F}, must(Pack4([]uint8{15, 0}, 2)))
