@@ -33,6 +33,10 @@ type Request struct {
 	Kernel, Schedule string
 	Set, Layouts     map[string]string
 	Grouped          bool
+	ReadFile         func(path string) ([]byte, error)
+
+	// Launch, unless nil, stands in for Sizes.
+	Launch *Launch
 }
 
 func (r Request) options() jit.Options {
@@ -74,35 +78,31 @@ type step struct {
 
 type dump struct{ Pass, Text string }
 
-// New compiles the variant that dense tensors of the given sizes would take. Without LLVM,
-// the report lacks what only the assembly shows.
+// New compiles the variant that the launch, or dense tensors of the given sizes, would take.
+// Without LLVM, the report lacks what only the assembly shows.
 func New(ctx context.Context, request Request) (*Report, error) {
 	t, err := target.Lookup(request.Target)
 	if err != nil {
 		return nil, err
 	}
-	source, err := jit.Parse(request.Filename, request.Source, nil, request.options())
+	source, err := jit.Parse(request.Filename, request.Source, request.ReadFile, request.options())
 	if err != nil {
 		return nil, err
 	}
-	instance, err := source.Instance(t, bind.Given{})
-	if err != nil {
-		return nil, err
-	}
-	r := &Report{Kernel: instance.Kernel.Name, Target: t.Name}
+	r := &Report{Kernel: source.Kernel.Name, Target: t.Name}
 	r.Source = strings.Split(strings.TrimRight(source.Files[0].Text, "\n"), "\n")
-	sizes, err := r.completeSizes(instance, request.Sizes)
+	choose := r.chooseForSizes
+	if request.Launch != nil {
+		choose = r.chooseForLaunch
+	}
+	chosen, err := choose(source, t, request)
 	if err != nil {
 		return nil, err
 	}
-	build, err := instance.Build(sizes)
-	if err != nil {
-		return nil, err
-	}
+	instance, choice, config, sizes := chosen.instance, chosen.choice, chosen.choice.Config(), chosen.sizes
 	for _, warning := range instance.Warnings {
 		r.Warnings = append(r.Warnings, warning.Error())
 	}
-	choice, config := build.First()
 	r.describeChoice(source, choice, config)
 	program, err := passes.Compile(config, r.addDump)
 	if err != nil {
@@ -118,10 +118,6 @@ func New(ctx context.Context, request Request) (*Report, error) {
 	}
 	for _, warning := range choice.Spills(program.Variant, usages) {
 		r.Warnings = append(r.Warnings, warning.Error())
-	}
-	given := bind.Given{Numbers: map[string]bind.Number{}}
-	for name, size := range sizes {
-		given.Numbers[name] = bind.Number{Int: size}
 	}
 	sizes[abi.Units] = int64(t.Rates.Units)
 	for i, k := range program.Kernels() {
@@ -139,7 +135,7 @@ func New(ctx context.Context, request Request) (*Report, error) {
 		r.Steps = append(r.Steps, s)
 	}
 	if slices.Contains(prediction.Targets, t.Name) && assembly != "" && slices.ContainsFunc(r.Steps, (*step).multiplies) {
-		if err := r.addForecasts(ctx, t, instance, choice, given, request); err != nil {
+		if err := r.addForecasts(ctx, t, instance, choice, chosen.given, request); err != nil {
 			r.NoForecast = err.Error()
 		}
 	}
@@ -185,6 +181,11 @@ func (r *Report) completeSizes(instance *jit.Instance, given map[string]int) (ma
 	if err != nil {
 		return nil, err
 	}
+	r.describeSizes(instance, given, sizes)
+	return sizes, nil
+}
+
+func (r *Report) describeSizes(instance *jit.Instance, given map[string]int, sizes map[string]int64) {
 	names := instance.ShapeNames()
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if !slices.Contains(names, name) {
@@ -202,7 +203,6 @@ func (r *Report) completeSizes(instance *jit.Instance, given map[string]int) (ma
 		params = append(params, param.Name+" = "+param.Value)
 	}
 	r.Sizes, r.Assumed, r.Params = strings.Join(all, ", "), strings.Join(missing, ", "), strings.Join(params, ", ")
-	return sizes, nil
 }
 
 func (r *Report) describeChoice(source *jit.Source, choice *jit.Choice, config *passes.Config) {

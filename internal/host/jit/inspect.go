@@ -9,6 +9,9 @@ import (
 // First returns the variant that a launch tries first, and the plan behind it.
 func (b *Build) First() (*Choice, *passes.Config) { return b.choices[0], b.choices[0].config }
 
+// Config returns the plan behind a variant that was chosen from source.
+func (c *Choice) Config() *passes.Config { return c.config }
+
 // Locate says which of the variant's tiles and waves stored the wrong elements of a report on
 // a kernel. Each line starts with a line end. A built object has no layouts to tell it from.
 func (c *Choice) Locate(kernel *ir.Kernel, report *interp.Report) string {
