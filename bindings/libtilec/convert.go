@@ -24,8 +24,8 @@ func load(name string, from *C.tilec_options) (*foreign.Kernel, error) {
 		from = new(C.tilec_options)
 	}
 	origin := foreign.Origin{Name: name, Kernel: C.GoString(from.kernel), Schedule: C.GoString(from.schedule), Set: map[string]string{}}
-	for at := from.set; at != nil && *at != nil; at = (**C.char)(unsafe.Add(unsafe.Pointer(at), unsafe.Sizeof(*at))) {
-		key, value, ok := strings.Cut(C.GoString(*at), "=")
+	for _, setting := range texts(from.set) {
+		key, value, ok := strings.Cut(setting, "=")
 		if !ok {
 			return nil, fmt.Errorf("set takes NAME=VALUE, not %q", key)
 		}
@@ -35,6 +35,14 @@ func load(name string, from *C.tilec_options) (*foreign.Kernel, error) {
 		origin.Source = new(C.GoString(from.source))
 	}
 	return foreign.Load(origin, warner(from.warn))
+}
+
+// texts reads a list that ends with NULL.
+func texts(first **C.char) (all []string) {
+	for at := first; at != nil && *at != nil; at = (**C.char)(unsafe.Add(unsafe.Pointer(at), unsafe.Sizeof(*at))) {
+		all = append(all, C.GoString(*at))
+	}
+	return all
 }
 
 func warner(callback *[0]byte) func(string) {
@@ -53,7 +61,6 @@ func callOf(kernel, device C.tilec_handle, args *C.tilec_arg, count C.size_t) (c
 	if err != nil {
 		return call, err
 	}
-	call.Kernel = loaded.Kernel
 	if device != 0 {
 		if call.Device, err = lookup[*foreign.Device](uint64(device), "device"); err != nil {
 			return call, err
@@ -69,7 +76,8 @@ func callOf(kernel, device C.tilec_handle, args *C.tilec_arg, count C.size_t) (c
 		}
 		call.Args = append(call.Args, arg)
 	}
-	return call, nil
+	call.Kernel, err = loaded.For(call.Args)
+	return call, err
 }
 
 func hostMemory(args *C.tilec_arg, count C.size_t) foreign.HostMemory {
@@ -98,7 +106,10 @@ func argOf(from C.tilec_arg) (arg foreign.Arg, err error) {
 		arg.Kind = foreign.Integer
 	case C.TILEC_REAL:
 		arg.Kind = foreign.Real
-	case C.TILEC_TENSOR:
+	case C.TILEC_GROUP:
+		arg.Kind = foreign.Group
+	case C.TILEC_TENSOR, C.TILEC_PRESHUFFLED:
+		arg.Preshuffled = from.kind == C.TILEC_PRESHUFFLED
 		if from.shape == nil && from.rank > 0 {
 			return arg, errors.New("the shape is NULL")
 		}

@@ -52,6 +52,19 @@ func create[T any](result *C.tilec_handle, open func() (T, error)) *C.char {
 	})
 }
 
+func fetch(result **C.char, get func() ([]byte, error)) *C.char {
+	return report(func() error {
+		if result == nil {
+			return errNoResult
+		}
+		text, err := get()
+		if err == nil {
+			*result = C.CString(string(text))
+		}
+		return err
+	})
+}
+
 //export tilec_abi
 func tilec_abi() C.int { return C.TILEC_ABI }
 
@@ -70,19 +83,12 @@ func tilec_load(name *C.const_char, options *C.const_options, kernel *C.tilec_ha
 
 //export tilec_save
 func tilec_save(kernel C.tilec_handle, text **C.char) *C.char {
-	return report(func() error {
-		if text == nil {
-			return errNoResult
-		}
+	return fetch(text, func() ([]byte, error) {
 		k, err := lookup[*foreign.Kernel](uint64(kernel), "kernel")
 		if err != nil {
-			return err
+			return nil, err
 		}
-		saved, err := k.Save()
-		if err == nil {
-			*text = C.CString(string(saved))
-		}
-		return err
+		return k.Save()
 	})
 }
 
@@ -93,19 +99,96 @@ func tilec_restore(text *C.const_char, warn C.tilec_warn, kernel *C.tilec_handle
 
 //export tilec_describe
 func tilec_describe(kernel, device C.tilec_handle, args *C.const_arg, count C.size_t, json **C.char) *C.char {
+	return fetch(json, func() ([]byte, error) {
+		call, err := callOf(kernel, device, args, count)
+		if err != nil {
+			return nil, err
+		}
+		return call.Describe()
+	})
+}
+
+//export tilec_plan
+func tilec_plan(kernel, device C.tilec_handle, args *C.const_arg, count C.size_t, json **C.char) *C.char {
+	return fetch(json, func() ([]byte, error) {
+		call, err := callOf(kernel, device, args, count)
+		if err != nil {
+			return nil, err
+		}
+		return call.Plan()
+	})
+}
+
+//export tilec_explain
+func tilec_explain(kernel, device C.tilec_handle, args *C.const_arg, count C.size_t, text **C.char) *C.char {
+	return fetch(text, func() ([]byte, error) {
+		k, err := lookup[*foreign.Kernel](uint64(kernel), "kernel")
+		if err != nil {
+			return nil, err
+		}
+		call, err := callOf(kernel, device, args, count)
+		if err != nil {
+			return nil, err
+		}
+		return k.Explain(call)
+	})
+}
+
+//export tilec_candidates
+func tilec_candidates(kernel, device C.tilec_handle, args *C.const_arg, count C.size_t, candidates *C.tilec_handle, room *C.size_t) *C.char {
 	return report(func() error {
-		if json == nil {
+		if candidates == nil || room == nil {
 			return errNoResult
+		}
+		k, err := lookup[*foreign.Kernel](uint64(kernel), "kernel")
+		if err != nil {
+			return err
 		}
 		call, err := callOf(kernel, device, args, count)
 		if err != nil {
 			return err
 		}
-		text, err := call.Describe()
-		if err == nil {
-			*json = C.CString(string(text))
+		found, err := k.Candidates(call, int(*room))
+		*room = C.size_t(len(found))
+		for i, candidate := range found {
+			unsafe.Slice(candidates, *room)[i] = C.tilec_handle(register(candidate))
 		}
 		return err
+	})
+}
+
+//export tilec_store
+func tilec_store(candidate C.tilec_handle, microseconds C.double) *C.char {
+	return report(func() error {
+		k, err := lookup[*foreign.Kernel](uint64(candidate), "kernel")
+		if err != nil {
+			return err
+		}
+		return k.Store(float64(microseconds))
+	})
+}
+
+//export tilec_bind
+func tilec_bind(kernel, device C.tilec_handle, args *C.const_arg, count C.size_t, workspace unsafe.Pointer, bytes C.size_t, bound *C.tilec_handle) *C.char {
+	address := uint64(uintptr(workspace))
+	return create(bound, func() (*foreign.Bound, error) {
+		call, err := callOf(kernel, device, args, count)
+		if err != nil {
+			return nil, err
+		}
+		return call.Bind(address, uint64(bytes))
+	})
+}
+
+//export tilec_launch_bound
+func tilec_launch_bound(bound C.tilec_handle, stream unsafe.Pointer) *C.char {
+	handle := uintptr(stream)
+	return report(func() error {
+		b, err := lookup[*foreign.Bound](uint64(bound), "bound call")
+		if err != nil {
+			return err
+		}
+		return b.Enqueue(handle)
 	})
 }
 

@@ -79,7 +79,7 @@ func (d *description) addShapes(declarations []tilec.Declaration, solved []tilec
 			}
 			shapes[i] = append(shapes[i], extent)
 			if tensor, ok := args[arg.Name].(*tilec.Tensor); ok && dim < len(tensor.Shape()) { // a scalar's tensor may have no dimension
-				t.learn(extent, arg, dim, tensor.Shape()[dim])
+				t.learn(extent, arg, dim, tensor)
 			}
 		}
 	}
@@ -102,7 +102,7 @@ func (d *description) addShapes(declarations []tilec.Declaration, solved []tilec
 }
 
 // learn takes a size from an extent of the form c * X + d.
-func (t *tracer) learn(extent *formula.Expr, arg tilec.Argument, dim, given int) {
+func (t *tracer) learn(extent *formula.Expr, arg tilec.Argument, dim int, tensor *tilec.Tensor) {
 	place := [2]any{arg.Name, dim}
 	t.all = append(t.all, place)
 	names := extent.Names()
@@ -110,13 +110,17 @@ func (t *tracer) learn(extent *formula.Expr, arg tilec.Argument, dim, given int)
 		t.consts = append(t.consts, place)
 	}
 	// An extent differs from the tensor's where 4-bit elements came as words.
-	if len(names) != 1 || t.sizes[names[0]] != nil || given != arg.Shape[dim] || !isLinear(extent) {
+	if len(names) != 1 || t.sizes[names[0]] != nil || tensor.Shape()[dim] != arg.Shape[dim] || !isLinear(extent) {
 		return
 	}
 	at0, _ := extent.Eval(map[string]int64{names[0]: 0})
 	at1, _ := extent.Eval(map[string]int64{names[0]: 1})
+	given := []any{"extent", arg.Name, dim}
+	if factor := blockExtent(tensor, dim); factor > 1 {
+		given = []any{formula.Mul, given, factor}
+	}
 	if at1 != at0 {
-		t.sizes[names[0]] = []any{formula.Div, []any{formula.Sub, []any{"extent", arg.Name, dim}, at0}, at1 - at0}
+		t.sizes[names[0]] = []any{formula.Div, []any{formula.Sub, given, at0}, at1 - at0}
 	}
 }
 

@@ -3,6 +3,7 @@
 package foreign
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -45,6 +46,7 @@ const (
 	Tensor  Kind = iota // an address
 	Integer             // an int64
 	Real                // the bits of a float64
+	Group               // nothing: the arguments up to the next one are a group of a grouped launch
 )
 
 // Arg is a tensor, a scalar or a size.
@@ -54,6 +56,7 @@ type Arg struct {
 	Word           uint64
 	Type           tilec.Type
 	Shape, Strides []int
+	Preshuffled    bool // the shape is that of the Packed layout's memory
 }
 
 // value returns the argument as tilec.Args holds it.
@@ -63,8 +66,13 @@ func (a *Arg) value(d *Device) (any, error) {
 		return int64(a.Word), nil
 	case Real:
 		return math.Float64frombits(a.Word), nil
+	case Group:
+		return nil, errors.New("this function takes no groups, or the first argument does not start one")
 	}
 	tensor, err := d.Wrap(a.Word, a.Type, a.Shape, a.Strides)
+	if err == nil && a.Preshuffled {
+		tensor, err = preshuffled(tensor)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("argument %s: %w", a.Name, err)
 	}
@@ -82,8 +90,60 @@ type Call struct {
 const placeholder = 256
 
 // forms returns the arguments with no tensor at its real address.
-func (c Call) forms() (tilec.Args, error) {
-	return c.formsAt(func(uint64) uint64 { return placeholder })
+func (c Call) forms() (tilec.Args, error) { return c.formsAt(nowhere) }
+
+func nowhere(uint64) uint64 { return placeholder }
+
+// apartUnlessGiven puts each tensor that has no address at an aligned one, where it overlaps no other.
+func apartUnlessGiven() func(given uint64) uint64 {
+	const first, distance = 1 << 60, 1 << 42
+	next := uint64(first)
+	return func(given uint64) uint64 {
+		next += distance
+		return cmp.Or(given, next)
+	}
+}
+
+func asGiven(address uint64) uint64 { return address }
+
+// groupsAt returns the arguments of each group. An ungrouped call has one.
+func (c Call) groupsAt(address func(given uint64) uint64) ([]tilec.Args, error) {
+	if !startsGroup(c.Args) {
+		args, err := c.formsAt(address)
+		return []tilec.Args{args}, err
+	}
+	var calls []Call
+	for _, arg := range c.Args {
+		if arg.Kind == Group {
+			calls = append(calls, Call{Kernel: c.Kernel, Device: c.Device})
+			continue
+		}
+		last := &calls[len(calls)-1]
+		last.Args = append(last.Args, arg)
+	}
+	groups := make([]tilec.Args, len(calls))
+	for i, call := range calls {
+		var err error
+		if groups[i], err = call.formsAt(address); err != nil {
+			return nil, fmt.Errorf("group %d: %w", i, err)
+		}
+	}
+	return groups, nil
+}
+
+func startsGroup(args []Arg) bool { return len(args) > 0 && args[0].Kind == Group }
+
+// needOutputs refuses arguments for which Bind would allocate an output that the caller never sees.
+func needOutputs(kernel *tilec.Kernel, groups ...tilec.Args) error {
+	_, outputs := kernel.ArgumentNames()
+	for _, args := range groups {
+		for _, name := range outputs {
+			if args[name] == nil {
+				return fmt.Errorf("the output %s was not given", name)
+			}
+		}
+	}
+	return nil
 }
 
 func (c Call) formsAt(address func(given uint64) uint64) (tilec.Args, error) {

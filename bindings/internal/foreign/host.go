@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"tilec"
 	"tilec/internal/strided"
@@ -36,47 +37,60 @@ func (c Call) StartOnHost(memory HostMemory) (*Job, error) {
 // hostRun is a call whose tensors have been copied to the device.
 type hostRun struct {
 	call    Call
-	args    tilec.Args
-	tensors map[string]hostTensor
+	groups  []tilec.Args
+	tensors []hostTensor
 }
 
 type hostTensor struct {
+	name   string
 	view   strided.View
 	memory []byte
-	copied *tilec.Tensor
+	copied *tilec.Tensor // in the same view
 }
 
 func (c Call) upload(memory HostMemory) (*hostRun, error) {
-	args, err := c.forms()
+	groups, err := c.groupsAt(nowhere)
 	if err != nil {
 		return nil, err
 	}
-	r := &hostRun{call: c, args: args, tensors: map[string]hostTensor{}}
+	r := &hostRun{call: c, groups: groups}
+	group := 0
 	for i, arg := range c.Args {
+		if arg.Kind == Group && i > 0 {
+			group++
+		}
 		if arg.Kind != Tensor {
 			continue
 		}
-		if err := r.uploadTensor(i, memory); err != nil {
+		if groups[group][arg.Name], err = r.uploadTensor(i, memory); err != nil {
 			return nil, errors.Join(fmt.Errorf("argument %s: %w", arg.Name, err), r.free())
 		}
 	}
 	return r, nil
 }
 
-func (r *hostRun) uploadTensor(i int, memory HostMemory) (err error) {
+func (r *hostRun) uploadTensor(i int, memory HostMemory) (*tilec.Tensor, error) {
 	arg := r.call.Args[i]
-	t := hostTensor{view: strided.View{Type: elem.Type(arg.Type), Shape: arg.Shape, Strides: r.args[arg.Name].(*tilec.Tensor).Strides()}}
-	if arg.Word == 0 && t.view.Count() > 0 {
-		return errors.New("the data is NULL")
-	}
-	t.memory = memory(i, t.view.Bytes())
-	t.copied, err = r.call.Device.FromBytes(arg.Type, t.memory, t.view.Reach())
+	view, err := strided.New(elem.Type(arg.Type), arg.Shape, arg.Strides)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	r.tensors[arg.Name] = t
-	r.args[arg.Name], err = t.copied.View(0, t.view.Shape, t.view.Strides)
-	return err
+	if arg.Word == 0 && view.Count() > 0 {
+		return nil, errors.New("the data is NULL")
+	}
+	t := hostTensor{name: arg.Name, view: view, memory: memory(i, view.Bytes())}
+	flat, err := r.call.Device.FromBytes(arg.Type, t.memory, view.Reach())
+	if err != nil {
+		return nil, err
+	}
+	if t.copied, err = flat.View(0, view.Shape, view.Strides); err != nil {
+		return nil, errors.Join(err, flat.Free())
+	}
+	r.tensors = append(r.tensors, t)
+	if arg.Preshuffled {
+		return preshuffled(t.copied)
+	}
+	return t.copied, nil
 }
 
 func (r *hostRun) free() (err error) {
@@ -93,33 +107,49 @@ func (r *hostRun) execute(ctx context.Context) func() (int64, error) {
 		return failed(err)
 	}
 	return func() (int64, error) {
-		for name, data := range results {
-			t := r.tensors[name]
+		for i, data := range results {
+			t := r.tensors[i]
 			strided.Copy(t.memory, t.view, data, t.view.Dense())
 		}
 		return 0, nil
 	}
 }
 
-// results launches, waits, and returns the dense bytes of each tensor that was written.
-func (r *hostRun) results(ctx context.Context) (map[string][]byte, error) {
-	kernel, device := r.call.Kernel, r.call.Device.Device
-	if err := kernel.Launch(ctx, device.Stream(), r.args); err != nil {
+// results launches, waits, and returns the dense bytes of each tensor that was written, by its place in r.tensors.
+func (r *hostRun) results(ctx context.Context) (map[int][]byte, error) {
+	if err := r.run(ctx); err != nil {
 		return nil, err
 	}
-	declarations, err := kernel.Declarations(device, r.args)
-	if err := errors.Join(err, device.Stream().Synchronize()); err != nil {
+	declarations, err := r.call.Kernel.Declarations(r.call.Device.Device, r.groups[0])
+	if err != nil {
 		return nil, err
 	}
-	results := map[string][]byte{}
-	for _, declaration := range declarations {
-		if !declaration.Written {
+	results := map[int][]byte{}
+	for i, t := range r.tensors {
+		if !slices.ContainsFunc(declarations, func(d tilec.Declaration) bool { return d.Written && d.Name == t.name }) {
 			continue
 		}
-		results[declaration.Name], err = r.args[declaration.Name].(*tilec.Tensor).Bytes()
-		if err != nil {
+		if results[i], err = t.copied.Bytes(); err != nil {
 			return nil, err
 		}
 	}
 	return results, nil
+}
+
+func (r *hostRun) run(ctx context.Context) error {
+	kernel, device := r.call.Kernel, r.call.Device.Device
+	if !startsGroup(r.call.Args) {
+		if err := kernel.Launch(ctx, device.Stream(), r.groups[0]); err != nil {
+			return err
+		}
+		return device.Stream().Synchronize()
+	}
+	if err := needOutputs(kernel, r.groups...); err != nil {
+		return err
+	}
+	call, err := kernel.Bind(ctx, device, r.groups...)
+	if err != nil {
+		return err
+	}
+	return errors.Join(call.Launch(ctx, device.Stream()), device.Stream().Synchronize(), call.Close())
 }

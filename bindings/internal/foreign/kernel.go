@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"sync"
 
 	"tilec"
 	"tilec/internal/host/jit"
@@ -22,7 +23,17 @@ type Origin struct {
 // Kernel is a kernel that can be saved.
 type Kernel struct {
 	*tilec.Kernel
-	origin Origin
+	origin    Origin
+	grouped   func() (*tilec.Kernel, error) // the same source, for calls that have groups
+	candidate *tilec.Candidate              // the only schedule that it takes, if tuning made it
+}
+
+// For returns the kernel that takes the arguments.
+func (k *Kernel) For(args []Arg) (*tilec.Kernel, error) {
+	if startsGroup(args) && k.candidate == nil {
+		return k.grouped()
+	}
+	return k.Kernel, nil
 }
 
 // Load reads a kernel's files from the disk, and remembers them.
@@ -44,22 +55,35 @@ func Restore(saved []byte, warn func(string)) (*Kernel, error) {
 	if err := json.Unmarshal(saved, &origin); err != nil {
 		return nil, fmt.Errorf("this is not a saved kernel: %w", err)
 	}
-	return origin.load(warn, func(path string) ([]byte, error) {
-		data, ok := origin.Files[path]
-		if !ok {
-			return nil, fmt.Errorf("%s in the saved kernel: %w", path, fs.ErrNotExist)
-		}
-		return data, nil
-	})
+	return origin.load(warn, origin.readRemembered)
 }
 
-func (o Origin) load(warn func(string), read func(string) ([]byte, error)) (k *Kernel, err error) {
-	options := tilec.Options{Kernel: o.Kernel, Schedule: o.Schedule, Set: o.Set, Warn: warn, ReadFile: read}
-	k = &Kernel{origin: o}
-	if o.Source != nil {
-		k.Kernel, err = tilec.Parse(o.Name, []byte(*o.Source), options)
-	} else {
-		k.Kernel, err = tilec.Load(o.Name, options)
+func (o Origin) readRemembered(path string) ([]byte, error) {
+	data, ok := o.Files[path]
+	if !ok {
+		return nil, fmt.Errorf("%s in the saved kernel: %w", path, fs.ErrNotExist)
 	}
-	return k, err
+	return data, nil
+}
+
+func (o Origin) load(warn func(string), read func(string) ([]byte, error)) (*Kernel, error) {
+	kernel, err := o.parse(tilec.Options{Warn: warn, ReadFile: read})
+	if err != nil {
+		return nil, err
+	}
+	grouped := sync.OnceValues(func() (*tilec.Kernel, error) {
+		if kernel.Grouped() { // a built object
+			return kernel, nil
+		}
+		return o.parse(tilec.Options{Warn: warn, ReadFile: o.readRemembered, Grouped: true})
+	})
+	return &Kernel{Kernel: kernel, origin: o, grouped: grouped}, nil
+}
+
+func (o Origin) parse(options tilec.Options) (*tilec.Kernel, error) {
+	options.Kernel, options.Schedule, options.Set = o.Kernel, o.Schedule, o.Set
+	if o.Source != nil {
+		return tilec.Parse(o.Name, []byte(*o.Source), options)
+	}
+	return tilec.Load(o.Name, options)
 }

@@ -66,14 +66,21 @@ func (l *Launch) EnqueueIn(stream uintptr, words []uint64, workspace, bytes uint
 // EnqueueShapes is EnqueueIn with each tensor's extents and then its strides, or with nil the last ones.
 // If the workspace is too small, it also returns the bytes that are needed.
 func (l *Launch) EnqueueShapes(stream uintptr, words, shapes []uint64, workspace, bytes uint64) (needed int64, err error) {
-	if bytes > 0 && (workspace == 0 || workspace%launch.Alignment != 0) {
-		return 0, fmt.Errorf("a workspace must be aligned to %d bytes, and not NULL", launch.Alignment)
+	if err := checkWorkspace(workspace, bytes); err != nil {
+		return 0, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.loan = launch.Loan{Address: int64(workspace), Bytes: int64(bytes)}
 	err = l.enqueue(l.withLoan, stream, words, shapes)
 	return l.loan.Lacking, err
+}
+
+func checkWorkspace(address, bytes uint64) error {
+	if bytes > 0 && (address == 0 || address%launch.Alignment != 0) {
+		return fmt.Errorf("a workspace must be aligned to %d bytes, and not NULL", launch.Alignment)
+	}
+	return nil
 }
 
 // StartCompile loads the variant that these words need. The job's result is the size of a
@@ -85,11 +92,8 @@ func (l *Launch) StartCompile(words []uint64) (*Job, error) {
 		return nil, err
 	}
 	kernel, device, args := l.call.Kernel, l.call.Device.Device, maps.Clone(l.args)
-	_, outputs := kernel.ArgumentNames()
-	for _, name := range outputs {
-		if args[name] == nil {
-			return nil, fmt.Errorf("the output %s was not given", name)
-		}
+	if err := needOutputs(kernel, args); err != nil {
+		return nil, err
 	}
 	return startJob(func(ctx context.Context) func() (int64, error) {
 		call, err := kernel.Bind(ctx, device, args)

@@ -1,13 +1,10 @@
 package foreign
 
-import (
-	"cmp"
-	"context"
-)
+import "context"
 
 // StartPrecompile is Kernel.Precompile as a job, with the call as the example. A tensor without an address is aligned.
 func (c Call) StartPrecompile(size string, values []int) (*Job, error) {
-	example, err := c.formsAt(func(given uint64) uint64 { return cmp.Or(given, placeholder) })
+	example, err := c.formsAt(apartUnlessGiven())
 	if err != nil {
 		return nil, err
 	}

@@ -42,6 +42,38 @@ int main(void) {
 }
 """
 
+GROUPS = """
+#include <stdio.h>
+#include "tilec.h"
+static void show(char *message) { puts(message ? message : "ok"); tilec_free(message); }
+#define VECTOR(label, values, length) \\
+    {.name = label, .value.data = values, .type = "f32", .rank = 1, .shape = (int64_t[]){length}}
+int main(void) {
+    tilec_handle device, convert, handle;
+    float x[] = {1, 2, 3}, y[3] = {0};
+    tilec_arg args[] = {
+        {.kind = TILEC_GROUP}, VECTOR("x", x, 2), VECTOR("y", y + 1, 2),
+        {.kind = TILEC_GROUP}, VECTOR("x", x + 2, 1), VECTOR("y", y, 1),
+    };
+    char *text;
+    size_t room = 1;
+    tilec_open("interp", &device);
+    tilec_load("convert", NULL, &convert);
+    show(tilec_run(convert, device, args, 6));
+    printf("%g %g %g\\n", y[0], y[1], y[2]);
+    show(tilec_run(convert, device, args, 5));
+    show(tilec_run(convert, device, args + 1, 5));
+    show(tilec_explain(convert, device, args, 6, &text));
+    show(tilec_plan(convert, 0, args, 6, &text));
+    show(tilec_candidates(convert, device, args + 1, 2, &handle, &room));
+    show(tilec_store(convert, 1));
+    show(tilec_bind(convert, device, args, 6, NULL, 256, &handle));
+    show(tilec_launch_bound(convert, NULL));
+    show(tilec_read_layer(convert, "f16", NULL, &handle));
+    show(tilec_copy_array(device, "w", y, 4));
+}
+"""
+
 
 def run(source, folder):
     library, program = BINDINGS / "python" / "tilec", folder / "program"
@@ -79,4 +111,23 @@ def test_misuse_gives_messages(tmp_path):
         "ok",
         "argument x: interp is closed",
         "handle 1 is unknown, or has been released",
+    ]
+
+
+def test_groups_and_their_misuse(tmp_path):
+    (tmp_path / "groups.c").write_text(GROUPS)
+    no_groups = "this function takes no groups, or the first argument does not start one"
+    assert run(tmp_path / "groups.c", tmp_path).splitlines() == [
+        "ok",
+        "3 1 2",
+        "the output y was not given",
+        no_groups,
+        no_groups,
+        "group 0: no device was given",
+        "schedules mean nothing to interp",
+        "the kernel is not one of tuning's candidates",
+        "a workspace must be aligned to 256 bytes, and not NULL",
+        "handle 2 is not a bound call, or has been released",
+        "handle 2 is not a checkpoint, or has been released",
+        "handle 1 is not a set of arrays, or has been released",
     ]
