@@ -96,3 +96,13 @@ def test_ctrl_c_stops_a_call_and_leaves_the_device_usable(device):
         slow(ONES, 2**30, y=y)
     assert y.tolist() == [4]
     assert slow(ONES, 3, N=1).tolist() == [9]
+
+
+def test_the_library_sees_variables_that_the_program_sets(tmp_path):
+    program = """if True:
+        import os, sys, numpy, tilec
+        os.environ["TILEC_CACHE"] = sys.argv[1]
+        tilec.load("convert", device="emu:gfx942")(numpy.ones(4, "f"))
+    """
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+    assert any(tmp_path.iterdir())
