@@ -1,4 +1,4 @@
-"""Kernels have no derivatives. What one writes gets a place in autograd's graph that says so.
+"""Kernels in autograd. Without a backward kernel, what one writes gets a place in the graph that says so.
 
 Without that, backward() on x + gemm(x, w) would take the product for a constant. The error waits
 for the backward pass, so that a model whose weights require gradients can still run forwards.
@@ -17,7 +17,7 @@ from ._library import Error, LoadedKernel
 
 
 def guarded(kernel: LoadedKernel, args: dict[str, Any], launch: Callable[[], Any]) -> Any:
-    """Returns what launch does, having made any backward pass through the kernel fail."""
+    """Returns what launch does. A backward pass through it runs the backward kernel, or else fails."""
     tensors = [value for value in args.values() if isinstance(value, Tensor)]
     if any(map(torch._C._functorch.is_functorch_wrapped_tensor, tensors)):
         raise Error(f"the kernel {kernel.name} cannot be transformed by torch.func, as by grad or vmap")
@@ -26,6 +26,12 @@ def guarded(kernel: LoadedKernel, args: dict[str, Any], launch: Callable[[], Any
     sources = [tensor for tensor in tensors if tensor.requires_grad]
     if not sources or not torch.is_grad_enabled():
         return launch()
+    if kernel.backward is not None:
+        if given := [name for name in kernel.outputs if name in args]:
+            raise Error(
+                f"the output {given[0]} was given, so {kernel.name} cannot record its gradient; leave it out"
+            )
+        return _BackwardKernel.apply(kernel, launch, tuple(args), *args.values())  # type: ignore[no-untyped-call]
     # These come first so that a write that autograd forbids, as to a leaf, is never made.
     for name, value in args.items():
         if name in kernel.written:
@@ -58,6 +64,55 @@ class NoGradient(torch.autograd.Function):
         return *(_no_gradient(context.kernel, gradients[0], *form) for form in context.forms), None
 
 
+class _BackwardKernel(torch.autograd.Function):
+    """A launch whose gradients another kernel computes."""
+
+    @staticmethod
+    def forward(context: Any, kernel: Any, launch: Any, names: tuple[str, ...], *values: Any) -> Any:
+        result = launch()
+        outputs = result if isinstance(result, tuple) else (result,)
+        known = dict(zip((*names, *kernel.outputs), (*values, *outputs), strict=True))
+        kept = {name: known[name] for name in kernel.backward.kernel.inputs if name in known}
+        tensors = {name: value for name, value in kept.items() if isinstance(value, Tensor)}
+        context.save_for_backward(*tensors.values())
+        context.kernel, context.names, context.saved_names = kernel, names, list(tensors)
+        context.numbers = {name: value for name, value in kept.items() if name not in tensors}
+        context.forms = {name: (t.shape, t.dtype) for name, t in known.items() if isinstance(t, Tensor)}
+        context.set_materialize_grads(False)
+        return result
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor | None) -> Any:
+        kernel = context.kernel
+        arrived = {name: g for name, g in zip(kernel.outputs, gradients, strict=True) if g is not None}
+        needed = [
+            name
+            for name, is_needed in zip(context.names, context.needs_input_grad[3:], strict=True)
+            if is_needed
+        ]
+        if not arrived:
+            return (None,) * len(context.needs_input_grad)
+        any_gradient = next(iter(arrived.values()))
+        takes = kernel.backward.gradient_inputs(kernel)
+        ignored = [name for name in arrived if name not in takes]
+
+        args = {**dict(zip(context.saved_names, context.saved_tensors, strict=True)), **context.numbers}
+        for output, argument in takes.items():
+            shape, dtype = context.forms[output]
+            # A sum's gradient has strides of 0, which would take a slow variant.
+            args[argument] = (
+                arrived[output].contiguous()
+                if output in arrived
+                else any_gradient.new_zeros(shape, dtype=dtype)
+            )
+        found = kernel.backward.run(args)
+        for name in needed:
+            if ignored or name not in found:
+                lacking = f"through {ignored[0]}" if ignored else f"for {name}"
+                found[name] = _no_gradient(f"{kernel.name} {lacking}", any_gradient, *context.forms[name])
+        return None, None, None, *(found[name] if name in needed else None for name in context.names)
+
+
 @torch.library.custom_op("tilec::no_gradient", mutates_args=())
 def _no_gradient(kernel: str, gradient: Tensor, shape: list[int], dtype: torch.dtype) -> Tensor:
     """torch.compile traces the backward pass with the forward one. An operator fails only if it is run."""
@@ -68,7 +123,10 @@ _no_gradient.register_fake(lambda kernel, gradient, shape, dtype: gradient.new_e
 
 
 def _refuse(kernel: str) -> NoReturn:
-    raise Error(
-        f"the kernel {kernel} has no gradient; detach its arguments, "
-        "or call it in a torch.autograd.Function that has your own backward"
-    )
+    """After the kernel's name may come which gradient its backward kernel lacks."""
+    name, _, which = kernel.partition(" ")
+    if which:
+        raise Error(
+            f"the kernel {name} has no gradient {which}: its backward kernel has no argument for that"
+        )
+    raise Error(f"the kernel {name} has no gradient; detach its arguments, or load it with a backward kernel")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from ._library import Error, Form, LoadedKernel, Value, missing_outputs, number, open_device
+from ._library import Error, Form, LoadedKernel, Value, missing_outputs, number
 from ._types import element_type, output_form, storage
 
 
@@ -43,11 +43,16 @@ class NumPy:
         return array, array.ctypes.data
 
 
-def run(kernel: LoadedKernel, args: dict[str, Any], arrays: Arrays) -> Any:
-    device = open_device(kernel.host_device)
+def complete(kernel: LoadedKernel, device: int, args: dict[str, Any], arrays: Arrays) -> dict[str, Value]:
+    """Adds zeros for the outputs that args lacks, and returns all as the library sees them."""
     values = {name: arrays.value(name, given, name in kernel.written) for name, given in args.items()}
     for output in missing_outputs(kernel.describe(device, values), args):
         args[output["name"]], address = arrays.zeros(*storage(output, output["shape"]))
         values[output["name"]] = output_form(output, address)
-    kernel.run(device, values)
+    return values
+
+
+def run(kernel: LoadedKernel, args: dict[str, Any], arrays: Arrays) -> Any:
+    device = kernel.open_host_device()
+    kernel.run(device, complete(kernel, device, args, arrays))
     return kernel.result(args)

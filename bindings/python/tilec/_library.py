@@ -11,13 +11,16 @@ import os
 import struct
 import warnings
 import weakref
-from collections.abc import Mapping
-from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from collections.abc import Mapping, Sequence
+from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from ._backward import Backward
 
 ABI = 1
-TENSOR, INTEGER, REAL = range(3)
+TENSOR, INTEGER, REAL, PRESHUFFLED, GROUP = range(5)
 NOT_READY = "the launch is not ready"
 SIGNAL_DELAY_MS = 50
 
@@ -40,6 +43,16 @@ class Form(NamedTuple):
 
 
 Value = Form | int | float
+Arguments = Mapping[str, Value] | Sequence[Mapping[str, Value]]  # of a launch, or of each of its groups
+
+
+class Plan(NamedTuple):
+    """What a call would run."""
+
+    variant: str  # spells out the configuration
+    schedule: str  # the declared schedule that it follows, if any
+    tuned: bool  # it is a winner that tuning stored
+    workspace: int  # the bytes of scratch memory that it needs
 
 
 class _Arg(ctypes.Structure):
@@ -100,12 +113,25 @@ def _open_library() -> tuple[ctypes.CDLL, int]:
         "save": [c_uint64, c_void_p],
         "restore": [c_char_p, _Warn, c_void_p],
         "describe": [*call, c_void_p],
+        "plan": [*call, c_void_p],
+        "explain": [*call, c_void_p],
+        "candidates": [*call, c_void_p, c_void_p],
+        "store": [c_uint64, c_double],
+        "bind": [*call, c_void_p, c_size_t, c_void_p],
+        "launch_bound": [c_uint64, c_void_p],
         "start_run": [*call, c_void_p],
         "prepare": [*call, c_void_p],
         "try_launch_shapes": [c_uint64, c_void_p, c_char_p, c_void_p],
         "start_precompile": [*call, c_char_p, c_void_p, c_size_t, c_void_p],
         "start_compile": [c_uint64, c_char_p, c_void_p],
         "wait": [c_uint64, c_int, c_void_p],
+        "open_checkpoint": [c_char_p, c_void_p],
+        "describe_checkpoint": [c_uint64, c_void_p],
+        "read_tensor": [c_uint64, c_char_p, c_void_p],
+        "read_layer": [c_uint64, c_char_p, c_void_p, c_void_p],
+        "read_experts": [c_uint64, c_char_p, c_char_p, c_int, c_char_p, c_char_p, c_char_p, c_void_p],
+        "describe_arrays": [c_uint64, c_void_p],
+        "copy_array": [c_uint64, c_char_p, c_void_p, c_size_t],
         "release": [c_uint64],
         "free": [c_void_p],
     }
@@ -128,21 +154,26 @@ def check(message: int | None) -> None:
         raise Error(_take(message))
 
 
-def _create(function: Any, *args: object) -> int:
+def create(function: Any, *args: object) -> int:
     handle = c_uint64()
     check(function(*args, byref(handle)))
     return handle.value
 
 
-def _fetch(function: Any, *args: object) -> str:
+def fetch(function: Any, *args: object) -> str:
     text = c_void_p()
     check(function(*args, byref(text)))
     return _take(text.value or 0)
 
 
-def _release(handle: int) -> None:
+def release(handle: int) -> None:
     if not _forked():
         library().tilec_release(handle)
+
+
+def owned(handle: int, owner: object) -> int:
+    weakref.finalize(owner, release, handle)
+    return handle
 
 
 def _finish(start: Any, *args: object) -> int:
@@ -155,7 +186,7 @@ def _finish(start: Any, *args: object) -> int:
         return result.value
     finally:
         if job.value:
-            _release(job.value)
+            release(job.value)
 
 
 def check_only_unready(failure: int) -> None:
@@ -165,13 +196,13 @@ def check_only_unready(failure: int) -> None:
         raise Error(message)
 
 
-def _encode(text: str | None) -> bytes | None:
+def encode(text: str | None) -> bytes | None:
     return None if text is None else text.encode(errors="surrogateescape")
 
 
 @functools.cache
 def open_device(name: str | None) -> int:
-    return _create(library().tilec_open, _encode(name))
+    return create(library().tilec_open, encode(name))
 
 
 def number(name: str, value: object) -> int | float:
@@ -184,7 +215,7 @@ def number(name: str, value: object) -> int | float:
     raise Error(f"argument {name} is a {type(value).__name__}; arguments are tensors and numbers")
 
 
-def _arg(name: str, value: Value) -> _Arg:
+def _arg(name: str, value: Value, preshuffled: bool) -> _Arg:
     if isinstance(value, int):
         return _Arg(name.encode(), INTEGER, value)
     if isinstance(value, float):
@@ -193,7 +224,7 @@ def _arg(name: str, value: Value) -> _Arg:
     strides = None if value.strides is None else vector(*value.strides)
     return _Arg(
         name.encode(),
-        TENSOR,
+        PRESHUFFLED if preshuffled else TENSOR,
         value.address,
         value.type.encode(),
         len(value.shape),
@@ -205,6 +236,10 @@ def _arg(name: str, value: Value) -> _Arg:
 class LoadedKernel:
     """A kernel's handle, with what is known of it before any call."""
 
+    # A pickle from an older tilec has neither.
+    preshuffled: tuple[str, ...] = ()
+    backward: Backward | None = None
+
     def __init__(
         self,
         name: str,
@@ -213,16 +248,22 @@ class LoadedKernel:
         schedule: str | None,
         settings: list[str],
         host_device: str | None,
+        preshuffled: tuple[str, ...],
+        backward: Backward | None,
     ) -> None:
-        words = (c_char_p * (len(settings) + 1))(*map(_encode, settings))
-        options = _Options(_encode(source), _encode(kernel), _encode(schedule), words, _warn)
-        self.host_device = host_device
-        self._adopt(_create(library().tilec_load, _encode(name), byref(options)))
+        words = (c_char_p * (len(settings) + 1))(*map(encode, settings))
+        options = _Options(encode(source), encode(kernel), encode(schedule), words, _warn)
+        self.host_device, self.preshuffled, self.backward = host_device, preshuffled, backward
+        self._adopt(create(library().tilec_load, encode(name), byref(options)))
+        for argument in preshuffled:
+            if argument not in self.inputs:
+                raise Error(f"{argument!r} cannot be preshuffled: it is not an input of {self.signature}")
+        if backward is not None:
+            backward.check(self)
 
     def _adopt(self, handle: int) -> None:
-        self._handle = handle
-        weakref.finalize(self, _release, handle)
-        self._saved = _fetch(library().tilec_save, handle)
+        self._handle = owned(handle, self)
+        self._saved = fetch(library().tilec_save, handle)
         declared = self.describe(0, {})
         self.name: str = declared["kernel"]
         self.signature: str = declared["signature"]
@@ -230,8 +271,16 @@ class LoadedKernel:
         self.outputs: tuple[str, ...] = tuple(a["name"] for a in declared["arguments"] if not a["read"])
         self.written = frozenset(a["name"] for a in declared["arguments"] if a["written"])
         # The device is part of it because it decides what the type f8 means.
-        identity = repr((self._saved, self.signature, self.host_device or os.environ.get("TILEC_DEVICE")))
-        self.digest = hashlib.sha256(identity.encode()).hexdigest()
+        identity = (self._saved, self.signature, self._host_name(), self.preshuffled)
+        derivative = self.backward.kernel.digest if self.backward else None
+        self.digest: str = hashlib.sha256(repr((identity, derivative)).encode()).hexdigest()
+
+    def _host_name(self) -> str | None:
+        return self.host_device or os.environ.get("TILEC_DEVICE")
+
+    def open_host_device(self) -> int:
+        """Returns the device that runs tensors in host memory."""
+        return open_device(self._host_name())
 
     def __getstate__(self) -> dict[str, Any]:
         """In another process the handle would name another kernel."""
@@ -243,7 +292,7 @@ class LoadedKernel:
         vars(self).update(state)
         # After a fork the error waits for a call: a pool hangs if its worker fails to unpickle a task.
         if not _forked():
-            self._adopt(_create(library().tilec_restore, _encode(self._saved), _warn))
+            self._adopt(create(library().tilec_restore, encode(self._saved), _warn))
 
     def by_name(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         if len(inputs) > len(self.inputs):
@@ -260,34 +309,60 @@ class LoadedKernel:
     def result(self, args: Mapping[str, Any]) -> Any:
         return one_or_many([args[name] for name in self.outputs])
 
-    def _call(self, device: int, args: Mapping[str, Value]) -> tuple[object, ...]:
-        array = (_Arg * len(args))(*(_arg(name, value) for name, value in args.items()))
-        return self._handle, device, array, len(args)
+    def _call(self, device: int, args: Arguments) -> tuple[object, ...]:
+        def listed(group: Mapping[str, Value]) -> list[_Arg]:
+            return [_arg(name, value, name in self.preshuffled) for name, value in group.items()]
+
+        if isinstance(args, Mapping):
+            flat = listed(args)
+        else:
+            flat = [arg for group in args for arg in (_Arg(kind=GROUP), *listed(group))]
+        return self._handle, device, (_Arg * len(flat))(*flat), len(flat)
 
     def describe(self, device: int, args: Mapping[str, Value]) -> Any:
-        return json.loads(_fetch(library().tilec_describe, *self._call(device, args)))
+        return json.loads(fetch(library().tilec_describe, *self._call(device, args)))
 
-    def run(self, device: int, args: Mapping[str, Value]) -> None:
+    def plan(self, device: int, args: Arguments) -> Plan:
+        return Plan(**json.loads(fetch(library().tilec_plan, *self._call(device, args))))
+
+    def explain(self, device: int, args: Mapping[str, Value]) -> str:
+        return fetch(library().tilec_explain, *self._call(device, args))
+
+    def candidates(self, device: int, args: Mapping[str, Value], most: int) -> list[LoadedKernel]:
+        handles, room = (c_uint64 * most)(), c_size_t(most)
+        check(library().tilec_candidates(*self._call(device, args), handles, byref(room)))
+        candidates = [object.__new__(LoadedKernel) for _ in range(room.value)]
+        for candidate, handle in zip(candidates, handles, strict=False):
+            vars(candidate).update(vars(self))
+            candidate._adopt(handle)
+        return candidates
+
+    def store(self, microseconds: float) -> None:
+        check(library().tilec_store(self._handle, microseconds))
+
+    def bind(self, device: int, args: Arguments, workspace: int, size: int, owner: object) -> int:
+        """Returns a bound call that lasts as long as its owner."""
+        return owned(create(library().tilec_bind, *self._call(device, args), workspace, size), owner)
+
+    def run(self, device: int, args: Arguments) -> None:
         _finish(library().tilec_start_run, *self._call(device, args))
 
     def prepare(self, device: int, args: Mapping[str, Value], owner: object) -> int:
         """Returns a launch that lasts as long as its owner."""
-        handle = _create(library().tilec_prepare, *self._call(device, args))
-        weakref.finalize(owner, _release, handle)
-        return handle
+        return owned(create(library().tilec_prepare, *self._call(device, args)), owner)
 
     def compile(self, device: int, args: Mapping[str, Value], values: bytes) -> int:
         """Loads the code for a launch's values, and returns its workspace's size."""
-        launch = _create(library().tilec_prepare, *self._call(device, args))
+        launch = create(library().tilec_prepare, *self._call(device, args))
         try:
             return _finish(library().tilec_start_compile, launch, values)
         finally:
-            _release(launch)
+            release(launch)
 
     def precompile(self, device: int, example: Mapping[str, Value], size: str, values: list[int]) -> None:
         array = (c_int64 * len(values))(*values)
         _finish(
-            library().tilec_start_precompile, *self._call(device, example), _encode(size), array, len(array)
+            library().tilec_start_precompile, *self._call(device, example), encode(size), array, len(array)
         )
 
 

@@ -10,7 +10,7 @@ import torch
 
 from . import _gradients
 from ._extents import evaluator
-from ._library import Error, LoadedKernel, Value, missing_outputs, one_or_many, open_device
+from ._library import Error, LoadedKernel, Value, missing_outputs, one_or_many
 from ._tensors import form, open_gpu, place
 from ._types import storage
 
@@ -27,6 +27,10 @@ def enrol(kernel: LoadedKernel, eager: Eager) -> str:
     return kernel.digest
 
 
+def replace(kernel: LoadedKernel, eager: Eager) -> None:
+    _kernels[kernel.digest] = kernel, eager
+
+
 def call(key: str, kernel: LoadedKernel, args: dict[str, Any]) -> Any:
     """Is traced in place of a launch."""
     names = " ".join(args)
@@ -41,7 +45,7 @@ def call(key: str, kernel: LoadedKernel, args: dict[str, Any]) -> Any:
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _define(key: str, spaced_names: str, spaced_tensors: str) -> str:
     """Registers the operator that takes these arguments and returns the other outputs, and names it."""
-    kernel, eager = _kernels[key]
+    kernel, _ = _kernels[key]
     suffix = hashlib.sha256(repr((key, spaced_names, spaced_tensors)).encode()).hexdigest()[:16]
     name = f"{kernel.name if kernel.name.isascii() else 'kernel'}_{suffix}"
     if name in _operators:
@@ -50,6 +54,7 @@ def _define(key: str, spaced_names: str, spaced_tensors: str) -> str:
     missing = [output for output in kernel.outputs if output not in names]
 
     def run(*values: Any) -> Any:
+        _, eager = _kernels[key]
         result = eager((), dict(zip(names, values, strict=True)))
         outputs = [result] if len(kernel.outputs) == 1 else result or ()
         return one_or_many([t for n, t in zip(kernel.outputs, outputs, strict=True) if n in missing])
@@ -91,7 +96,7 @@ def _example(number: Any) -> Any:
 
 def _fake_outputs(kernel: LoadedKernel, args: dict[str, Any]) -> Any:
     where = place(args.values()) or torch.device("cpu")
-    device = open_gpu(where) if where.type == "cuda" else open_device(kernel.host_device)
+    device = open_gpu(where) if where.type == "cuda" else kernel.open_host_device()
     values: dict[str, Value] = {
         name: form(name, given, _example) if isinstance(given, torch.Tensor) else _example(given)
         for name, given in args.items()

@@ -43,18 +43,21 @@ def open_gpu(device: torch.device) -> int:
     return open_device(f"{'hip' if torch.version.hip else 'cuda'}:{device.index}")
 
 
-class HostTensors:
-    """PyTorch's tensors on the CPU."""
+class Tensors:
+    """PyTorch's tensors on one device."""
+
+    def __init__(self, where: torch.device) -> None:
+        self._where = where
 
     def value(self, name: str, given: Any, written: bool) -> Value:
         if not isinstance(given, torch.Tensor):
             return number(name, given)
-        if given.ndim == 0:
+        if given.ndim == 0 and not given.is_cuda:
             return number(name, given.item())
         if written:
             increment_version(given)
         return form(name, given)._replace(address=given.data_ptr())
 
     def zeros(self, dtype: str, shape: list[int]) -> tuple[Any, int]:
-        tensor = torch.zeros(shape, dtype=getattr(torch, dtype), device="cpu")
+        tensor = torch.zeros(shape, dtype=getattr(torch, dtype), device=self._where)
         return tensor, tensor.data_ptr()

@@ -17,15 +17,15 @@ from torch._C import (
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
-from . import _gradients, _host, _operator
+from . import _dlpack, _gradients, _host, _operator
 from ._gpu import Family, Launch
 from ._library import LoadedKernel, number
-from ._tensors import HostTensors, place
+from ._tensors import Tensors, place
 
 MOST_LAUNCHES, MOST_KINDS, MOST_FAMILIES = 4096, 256, 16
 
 
-def _is_recording() -> bool:
+def is_recording() -> bool:
     """Reports whether make_fx, jit.trace or the like is watching. They see operators and nothing else."""
     if _len_torch_dispatch_stack() or _is_tracing():
         return True
@@ -52,11 +52,15 @@ class Caller:
         self._families: OrderedDict[tuple[Any, ...], list[Family]] = OrderedDict()
         self._key = _operator.enrol(kernel, self._eager)
 
+    def serve_traces(self) -> None:
+        """Takes the calls of compiled code from any kernel that was loaded earlier with the same options."""
+        _operator.replace(self._kernel, self._eager)
+
     def call(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if is_compiling():
             return _operator.call(self._key, self._kernel, self._kernel.by_name(inputs, named))
         values = (*inputs, *named.values()) if named else inputs
-        if _is_recording() and any(isinstance(value, Tensor) for value in values):
+        if is_recording() and any(isinstance(value, Tensor) for value in values):
             return _operator.call(self._key, self._kernel, self._kernel.by_name(inputs, named))
         if _may_differentiate(values):
             launch = partial(self._eager, inputs, named)
@@ -89,11 +93,13 @@ class Caller:
             if launch is not None:
                 _keep(self._launches, key, launch, MOST_LAUNCHES)
                 return launch.enqueue(tuple(args.values()), words)
+        if _dlpack.any_foreign(args):
+            return self.call((), _dlpack.adopt(args))
         device = place(args.values())
         if device is None:
             return _host.run(self._kernel, args, _host.NumPy())
         if device.type == "cpu":
-            return _host.run(self._kernel, args, HostTensors())
+            return _host.run(self._kernel, args, Tensors(device))
         plain = {name: v if isinstance(v, Tensor) else number(name, v) for name, v in args.items()}
         if any(type(plain[name]) is not type(given) for name, given in args.items()):
             return self._eager((), plain)
