@@ -19,3 +19,9 @@ def where(request):
     torch.manual_seed(0)
     torch.compiler.reset()
     return request.param
+
+
+@pytest.fixture
+def interpreted(monkeypatch):
+    """Runs tilec.nn's CPU tensors on the interpreter, which compiles nothing."""
+    monkeypatch.setenv("TILEC_DEVICE", "interp")
