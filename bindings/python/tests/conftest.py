@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+import tilec
+
 
 @pytest.fixture(autouse=True, scope="session")
 def empty_caches(tmp_path_factory):
@@ -24,4 +26,5 @@ def where(request):
 @pytest.fixture
 def interpreted(monkeypatch):
     """Runs tilec.nn's CPU tensors on the interpreter, which compiles nothing."""
+    tilec.load("convert")  # The library keeps the default device that it finds when it is first used.
     monkeypatch.setenv("TILEC_DEVICE", "interp")
