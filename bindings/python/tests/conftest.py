@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+import tilec
+
 
 @pytest.fixture(autouse=True, scope="session")
 def empty_caches(tmp_path_factory):
@@ -19,3 +21,10 @@ def where(request):
     torch.manual_seed(0)
     torch.compiler.reset()
     return request.param
+
+
+@pytest.fixture
+def interpreted(monkeypatch):
+    """Runs tilec.nn's CPU tensors on the interpreter, which compiles nothing."""
+    tilec.load("convert")  # The library keeps the default device that it finds when it is first used.
+    monkeypatch.setenv("TILEC_DEVICE", "interp")
