@@ -45,8 +45,8 @@ test-install: llvm
 
 lint:
 	@scripts/lint
-	scripts/python-tools ruff format --check -q . ../../bench ../../scripts ../../setup.py
-	scripts/python-tools ruff check -q . ../../bench ../../scripts ../../setup.py
+	scripts/python-tools ruff format --check -q . ../../bench ../../examples ../../scripts ../../setup.py
+	scripts/python-tools ruff check -q . ../../bench ../../examples ../../scripts ../../setup.py
 	scripts/python-tools mypy
 	scripts/python-tools env -C ../.. mypy
 

@@ -72,13 +72,20 @@ func (d *description) addShapes(declarations []tilec.Declaration, solved []tilec
 	shapes := make([][]*formula.Expr, len(solved))
 	for i, arg := range solved {
 		d.Arguments[i].Type, d.Arguments[i].Shape = arg.Type.String(), arg.Shape
+		tensor, isGiven := args[arg.Name].(*tilec.Tensor)
+		if isGiven && len(arg.Shape) == 1 && len(tensor.Shape()) > 1 { // a vector that came as a row or a column
+			for dim := range tensor.Shape() {
+				t.all = append(t.all, [2]any{arg.Name, dim})
+			}
+			isGiven = false
+		}
 		for dim, text := range declarations[i].Shape {
 			extent, err := formula.Parse(text)
 			if err != nil {
 				return fmt.Errorf("the shape of %s: %w", arg.Name, err)
 			}
 			shapes[i] = append(shapes[i], extent)
-			if tensor, ok := args[arg.Name].(*tilec.Tensor); ok && dim < len(tensor.Shape()) { // a scalar's tensor may have no dimension
+			if isGiven && dim < len(tensor.Shape()) { // a scalar's tensor may have no dimension
 				t.learn(extent, arg, dim, tensor)
 			}
 		}

@@ -165,6 +165,14 @@ def test_an_extent_that_fixes_a_parameter_is_not_left_dynamic(where):
     assert [compiled(torch.zeros(7, d, device=where))[0, 0].item() for d in (4, 6)] == [8, 12]
 
 
+def test_compiled_code_follows_a_vector_that_comes_as_a_row(where):
+    convert = load("convert")
+    compiled = torch.compile(
+        lambda x: convert(x).shape[0] + x, backend="aot_eager", fullgraph=True, dynamic=True
+    )
+    assert [compiled(torch.zeros(1, n, device=where))[0, 0].item() for n in (4, 6)] == [4, 6]
+
+
 @needs_gpu
 def test_a_launch_waits_for_the_current_stream():
     convert, x = load("convert"), torch.zeros(1 << 20, device="cuda")
