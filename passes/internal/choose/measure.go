@@ -28,6 +28,8 @@ const (
 	sliverPenalty = 1.15
 	// fewWavesPenalty is for workgroups that are too small for a unit's SIMDs, and may be given the same ones.
 	fewWavesPenalty = 1.3
+	// unpackedColumnsPenalty is for weights that are unpacked into mma.sync's narrow operand. An H100 takes 8% longer than the model says.
+	unpackedColumnsPenalty = 1.08
 	// A candidate that would spill loses to all that would not. If all would, the least is best.
 	spillPenalty, spillExponent = 4, 8
 )
@@ -113,6 +115,9 @@ func (s *search) penaltyOf(c *candidate) float64 {
 	}
 	if lead := &c.fits[0]; lead.MMA.ReadsShared && lead.routes[0] == unpacked && c.threads > 2*plan.WarpgroupThreads && c.warps[2] == 1 {
 		penalty *= crowdedPenalty
+	}
+	if lead := &c.fits[0]; !lead.MMA.ReadsShared && lead.routes[1] == unpacked && lead.sides[1].loads[0].Type.Bits() < 8 {
+		penalty *= unpackedColumnsPenalty
 	}
 	if s.target.TMA && s.isChain() && !c.fits[0].MMA.ReadsShared {
 		penalty *= narrowChainPenalty
