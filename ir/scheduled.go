@@ -52,6 +52,8 @@ const (
 	TMALoad         Code = "copy.in" // starts copying the tile of Arg at Args[1…] to slot Args[0] of Buffer, from row Bits on; further operands are offsets within a window
 	ConsumerWait    Code = "await"   // waits until slot Args[0] of Ring is full in phase Args[1]
 	ConsumerRelease Code = "release" // frees slot Args[0] of Ring
+	// ProducerTail waits until every slot of Ring is free. Args[0] and Args[1] are the slot and the phase that would come next.
+	ProducerTail Code = "producer.tail"
 	// TensorMapAcquire makes the current group's tensor maps visible to the TMA copies that follow.
 	TensorMapAcquire Code = "copy.acquire"
 	// TMAStore starts copying its last operand to the tile of Arg at the others, in pieces

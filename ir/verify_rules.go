@@ -108,6 +108,7 @@ var rules = map[Code]rule{
 	Producer:         {tiled, 0, aBody, 0, (*verifier).role},
 	Consumer:         {tiled, 0, aBody, 0, (*verifier).role},
 	ProducerAcquire:  {tiled, 2, aRing, someBits, ringOperation(Producer)},
+	ProducerTail:     {tiled, 2, aRing, 0, ringOperation(Producer)},
 	ConsumerWait:     {tiled, 2, aRing, 0, ringOperation(Consumer)},
 	ConsumerRelease:  {tiled, 1, aRing, 0, ringOperation(Consumer)},
 	TMALoad:          {tiled, 1, anArg | aBuffer, someBits | someFlags, (*verifier).tmaLoad},

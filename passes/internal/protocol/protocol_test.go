@@ -58,6 +58,11 @@ var mutations = []struct {
 	{"no fence after init", ring, func(m mutant) { m.drop(m.first(simt.MbarrierFence)) }, "before its initialisation is fenced"},
 	{"no barrier after init", ring, func(m mutant) { m.drop(m.first(simt.Barrier)) }, "before its initialisation is fenced"},
 	{"init shown to one workgroup", clustered, func(m mutant) { m.first(simt.ClusterBarrier).Code = simt.Barrier }, "before its initialisation is fenced"},
+	{"no wait for the last releases", clustered, func(m mutant) { m.drop(m.last(simt.MbarrierWait)) }, "last release of a slot"},
+	{"last wait for the phase before", clustered, func(m mutant) {
+		waits := m.all(simt.MbarrierWait)
+		waits[len(waits)-1].Args[1] = waits[len(waits)-2].Args[1]
+	}, "before its readers have released it"},
 	{"no barrier before leaving", clustered, func(m mutant) { m.drop(m.last(simt.ClusterBarrier)) }, "can leave while its cluster"},
 	{"store to an mbarrier", ring, func(m mutant) {
 		m.first(simt.MatrixStore).Args[0] = with(ir.Add, m.first(simt.MbarrierInit).Args[0], -8)

@@ -23,6 +23,7 @@ type slot struct {
 	byThreads  []interval // the others
 	hull       interval
 	multicast  bool
+	isShared   bool        // other workgroups release it too
 	first      *simt.Value // copy, to blame
 }
 
@@ -63,6 +64,11 @@ func (v *verifier) checkSlots(roles []*graph) {
 	for _, s := range v.findSlots(roles) {
 		var filled, freed arrivals
 		isRead := false
+		for _, role := range roles {
+			for _, e := range role.events() {
+				s.isShared = s.isShared || e.mbarrier.lo == s.free && e.op.Code == simt.MbarrierArrive && e.isRemote()
+			}
+		}
 		for _, role := range roles {
 			var fills, frees arrivals
 			isFiller, isReader := v.usedBy(s, role)
@@ -240,6 +246,8 @@ func (v *verifier) checkFiller(role *graph, s *slot, count int16) (perLap arriva
 	}
 	explore(role.entry(), filling{}, func(f *filling, e *event) bool {
 		switch code := e.op.Code; {
+		case code == exit && f.begun && s.isShared:
+			return endLap(f, e) && v.fail(s.first, "a workgroup can leave before its cluster's last release of a slot has arrived")
 		case code == exit:
 			return endLap(f, e)
 		case e.mbarrier.lo == s.free && code == simt.MbarrierWait:
@@ -330,6 +338,8 @@ func (v *verifier) checkReader(role *graph, s *slot, count int16) (perLap arriva
 			r.unfenced, r.generic = false, false
 		case byAll && isOneOf(e.op, simt.WaveBarrier, simt.Barrier, simt.GroupBarrier):
 			r.unmet = false
+		case code == exit && r.held && s.isShared:
+			return v.fail(s.first, "a warp can leave without releasing a slot, for which the cluster's producers wait")
 		case code == exit && r.arrived != arrivals{}:
 			return v.everyLap(&perLap, r.arrived, e)
 		}

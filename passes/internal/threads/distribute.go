@@ -242,6 +242,8 @@ func (d *distributor) statement(op *ir.Op) {
 		d.asyncCopy(op)
 	case ir.ProducerAcquire, ir.ProducerCommit, ir.ConsumerWait, ir.ConsumerRelease:
 		d.synchronizeRing(op)
+	case ir.ProducerTail:
+		d.awaitAllSlots(op)
 	case ir.TensorMapAcquire:
 		d.acquireMaps()
 	case ir.TMALoad:

@@ -116,6 +116,26 @@ func (d *distributor) byFirstProducer(work func()) {
 	d.When(d.isFirstProducer, work, nil)
 }
 
+// byFillers has the waves that fill a ring wait. One that never arrives could fall two phases behind.
+func (d *distributor) byFillers(ring *ir.Ring, wait func()) {
+	if d.isFilled(ring, ir.ByCopies, ir.ByStores) {
+		wait()
+	} else {
+		d.byFirstProducer(wait)
+	}
+}
+
+// awaitAllSlots waits for each slot as its next acquire would. Those before the next one are a lap ahead.
+func (d *distributor) awaitAllSlots(op *ir.Op) {
+	next, phase := d.scalar(op.Args[0]), d.scalar(op.Args[1])
+	d.byFillers(op.Ring, func() {
+		for slot := range op.Ring.Slots {
+			parity := d.Select(d.With(ir.Lt, next, slot+1), d.With(ir.Xor, phase, 1), phase)
+			d.Do(simt.MbarrierWait, 0, d.mbarrierAt(op.Ring, d.Int(slot), true), parity)
+		}
+	})
+}
+
 // synchronizeRing emits a producer's acquire or commit, or a consumer's wait or release.
 func (d *distributor) synchronizeRing(op *ir.Op) {
 	slot, ring := d.scalar(op.Args[0]), op.Ring
@@ -124,12 +144,7 @@ func (d *distributor) synchronizeRing(op *ir.Op) {
 	switch op.Code {
 	case ir.ProducerAcquire:
 		// A new mbarrier counts as having completed the phase before its first.
-		wait := func() { d.Do(simt.MbarrierWait, 0, free, d.With(ir.Xor, d.scalar(op.Args[1]), 1)) }
-		if d.isFilled(ring, ir.ByCopies, ir.ByStores) {
-			wait()
-		} else { // a wave that never arrives could fall two phases behind
-			d.byFirstProducer(wait)
-		}
+		d.byFillers(ring, func() { d.Do(simt.MbarrierWait, 0, free, d.With(ir.Xor, d.scalar(op.Args[1]), 1)) })
 		d.byFirstProducer(func() { d.byOneLane(func() { d.Do(simt.MbarrierExpect, int64(op.Bits), full) }) })
 	case ir.ProducerCommit:
 		if d.isFilled(ring, ir.ByCopies) {

@@ -35,12 +35,16 @@ func Specialize(u *Unit) error {
 	if len(rings) == 0 {
 		return nil
 	}
-	b := &edit.Builder{Span: u.Code.Span}
+	b, tail := &edit.Builder{Span: u.Code.Span}, &edit.Builder{Span: u.Code.Span}
 	for _, ring := range rings {
 		cursor := ringCursor{ring: ring, slot: b.Declare("slot", b.Int(0)), phase: b.Declare("phase", b.Int(0))}
 		cursor.assignSlots(u.Code.Body)
+		// A release from another workgroup faults if it finds this one gone, and the cluster's last barrier can overtake it.
+		if u.Step.ClusterSize > 1 {
+			tail.Op(ir.ProducerTail, elem.None, tail.Assume(tail.Get(cursor.slot), ring.Slots), tail.Get(cursor.phase)).Ring = ring
+		}
 	}
-	consumer := &ir.Block{Ops: append(b.Ops, u.Code.Body.Ops...)}
+	consumer := &ir.Block{Ops: slices.Concat(b.Ops, u.Code.Body.Ops, tail.Ops)}
 	producer := edit.Copies{}.Block(consumer)
 	edit.Filter(consumer, func(op *ir.Op) bool { return !isProducers(op) })
 	edit.Filter(producer, func(op *ir.Op) bool { return isProducers(op) || !isConsumers(op) })
@@ -74,7 +78,7 @@ func fillsRing(op *ir.Op) bool {
 }
 
 func isProducers(op *ir.Op) bool {
-	return fillsRing(op) || op.Code == ir.ProducerAcquire || op.Code == ir.ProducerCommit
+	return fillsRing(op) || op.Code == ir.ProducerAcquire || op.Code == ir.ProducerCommit || op.Code == ir.ProducerTail
 }
 
 func isConsumers(op *ir.Op) bool {
