@@ -80,6 +80,16 @@ func (s *search) turnsIn(block *ir.Block) map[*ir.Op]int {
 		}
 		waiting = nil
 	}
+	// What is applied to the first products' results, such as a bias on scores, must come with their operands for them to run ahead.
+	assignApplied := func(operand *ir.Op) {
+		isApplied := func(load *ir.Op) bool { return s.uses[load] == 1 && slices.Contains(edit.Inputs(operand), load) }
+		for _, load := range waiting {
+			if isApplied(load) {
+				turns[load] = turn
+			}
+		}
+		waiting = slices.DeleteFunc(waiting, isApplied)
+	}
 	for _, op := range block.Ops {
 		switch op.Code {
 		case ir.Load:
@@ -88,8 +98,13 @@ func (s *search) turnsIn(block *ir.Block) map[*ir.Op]int {
 			assignWaiting()
 			turn, current = turn+1, nil
 		case ir.Dot:
-			sources := append(edit.Inputs(op.Args[0]), edit.Inputs(op.Args[1])...)
-			if slices.ContainsFunc(current, func(earlier *ir.Op) bool { return slices.Contains(sources, earlier) }) {
+			follows := slices.IndexFunc(op.Args[:2], func(operand *ir.Op) bool {
+				return slices.ContainsFunc(edit.Inputs(operand), func(source *ir.Op) bool { return slices.Contains(current, source) })
+			})
+			if follows >= 0 && turn == 0 && len(current) == len(edit.Find(block, ir.Dot))-1 {
+				assignApplied(op.Args[follows])
+			}
+			if follows >= 0 {
 				turn, current = turn+1, nil
 			}
 			turns[op], current = turn, append(current, op)

@@ -15,6 +15,8 @@ import (
 //	max[j](s × c)     is max[j](s) × c, if c is positive and finite
 //	exp2(s × c − top) takes one fused instruction, if top is so small that the product's rounding cannot matter
 //	acc × decay       is acc, if decay is 1
+//
+// And s × c + bias is always one fused instruction.
 
 // largestFusedOffset bounds top. Beyond it, the fused form would not give exp2(0) for the element that top was taken from.
 const largestFusedOffset = 1 << 16
@@ -38,6 +40,12 @@ func (d *distributor) shortcut(op *ir.Op) *tile {
 		if sums, factor := scaledSums(op.Args[0]); sums != nil && feedsExp && d.isBroadcast(op.Args[1], sums) &&
 			op.Axes.Covers(sums.Axes) && sums.Axes.Covers(op.Axes) && !d.Step.Schedule.BatchInvariant {
 			return d.fusedOffset(op, sums, factor)
+		}
+	case ir.Add:
+		for side, term := range op.Args {
+			if sums, factor := scaledSums(term); sums != nil && len(d.uses[term]) == 1 && sums.Axes.Covers(op.Axes) && !d.Step.Schedule.BatchInvariant {
+				return d.fusedBias(op, sums, factor, op.Args[1-side])
+			}
 		}
 	case ir.Mul:
 		for side, sums := range op.Args {
@@ -106,6 +114,15 @@ func (d *distributor) fusedOffset(op, sums, factor *ir.Op) *tile {
 	})
 	for i, top := range offset.spread(t.frame) {
 		t.values[i] = d.Pure(simt.FMA, top.Type, 0, carried[i], carried[len(carried)-1], d.Apply(ir.Neg, elem.F32, top))
+	}
+	return t
+}
+
+func (d *distributor) fusedBias(op, sums, factor, bias *ir.Op) *tile {
+	t := emptyTile(op.Layout)
+	terms := d.tile(bias).spread(t.frame)
+	for i, sum := range d.tile(sums).spread(t.frame) {
+		t.values[i] = d.Pure(simt.FMA, sum.Type, 0, sum, d.scalar(factor), terms[i])
 	}
 	return t
 }
