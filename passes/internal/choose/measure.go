@@ -30,6 +30,8 @@ const (
 	fewWavesPenalty = 1.3
 	// unpackedColumnsPenalty is for weights that are unpacked into mma.sync's narrow operand. An H100 takes 8% longer than the model says.
 	unpackedColumnsPenalty = 1.08
+	// tallSyncPenalty is for plain operands that mma.sync multiplies in a tile that wgmma could. An H100 takes 9 to 19% longer than the model says.
+	tallSyncPenalty, wgmmaRows = 1.15, 64
 	// A candidate that would spill loses to all that would not. If all would, the least is best.
 	spillPenalty, spillExponent = 4, 8
 )
@@ -116,8 +118,13 @@ func (s *search) penaltyOf(c *candidate) float64 {
 	if lead := &c.fits[0]; lead.MMA.ReadsShared && lead.routes[0] == unpacked && c.threads > 2*plan.WarpgroupThreads && c.warps[2] == 1 {
 		penalty *= crowdedPenalty
 	}
-	if lead := &c.fits[0]; !lead.MMA.ReadsShared && lead.routes[1] == unpacked && lead.sides[1].loads[0].Type.Bits() < 8 {
-		penalty *= unpackedColumnsPenalty
+	if lead := &c.fits[0]; c.specialized && !lead.MMA.ReadsShared && lead.MMA.K > 1 {
+		switch {
+		case lead.routes[1] == unpacked && lead.sides[1].loads[0].Type.Bits() < 8:
+			penalty *= unpackedColumnsPenalty
+		case lead.sides[0].work+lead.sides[1].work == 0 && min(c.tiles[0], c.tiles[1]) >= wgmmaRows && !s.isChain():
+			penalty *= tallSyncPenalty
+		}
 	}
 	if s.target.TMA && s.isChain() && !c.fits[0].MMA.ReadsShared {
 		penalty *= narrowChainPenalty
