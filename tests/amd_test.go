@@ -61,7 +61,7 @@ func isKnownToSpill(kernel, target string) bool {
 	isOtherNVIDIA := strings.HasPrefix(target, "sm_") && target != "sm_90a"
 	switch kernel {
 	case "attention_backward":
-		return strings.HasPrefix(target, "gfx1")
+		return strings.HasPrefix(target, "gfx1") || target == "sm_90a" // there, only at the mask's edge
 	case "mla_decode":
 		return strings.HasPrefix(target, "gfx1") || isOtherNVIDIA
 	case "paged_attention":
