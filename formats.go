@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 
+	"tilec/internal/fnuz"
 	"tilec/internal/strided"
 	"tilec/ir/elem"
 )
@@ -62,7 +63,7 @@ func FromCKInt4(data []byte, permuted bool) ([]byte, error) {
 // ToFNUZ returns OCP 8-bit floats re-encoded as FNUZ, and their scales doubled, so that
 // every product of a value and its scale is unchanged. gfx942 multiplies FNUZ at full speed.
 // FNUZ has no infinity, so one becomes NaN.
-func ToFNUZ(values, scales *Tensor) (fnuz, doubled *Tensor, err error) {
+func ToFNUZ(values, scales *Tensor) (halved, doubled *Tensor, err error) {
 	codes, err := values.Bytes()
 	if err != nil {
 		return nil, nil, err
@@ -71,24 +72,14 @@ func ToFNUZ(values, scales *Tensor) (fnuz, doubled *Tensor, err error) {
 	if !ok {
 		return nil, nil, fmt.Errorf("%s does not hold OCP 8-bit floats", values)
 	}
-	var table [256]byte
-	for code := range table {
-		value := values.Type().Decode(uint64(code))
-		if math.IsInf(value, 0) {
-			value = math.NaN()
-		}
-		table[code] = byte(to.Encode(value / 2))
-	}
-	for i, code := range codes {
-		codes[i] = table[code]
-	}
+	codes = fnuz.Halved(codes, elem.Type(values.Type()), elem.Type(to))
 	if doubled, err = double(scales); err != nil {
 		return nil, nil, err
 	}
-	if fnuz, err = values.device.FromBytes(to, codes, values.view.Shape...); err != nil {
+	if halved, err = values.device.FromBytes(to, codes, values.view.Shape...); err != nil {
 		return nil, nil, errors.Join(err, doubled.Free())
 	}
-	return fnuz, doubled, nil
+	return halved, doubled, nil
 }
 
 func double(scales *Tensor) (*Tensor, error) {

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"strings"
 
 	"tilec"
 	"tilec/internal/strided"
@@ -36,9 +35,7 @@ func filled(t tilec.Type, value func(i int) float64, shape ...int) *Array {
 // String gives the type and shape, as in f16[2, 3].
 func (a *Array) String() string { return describe(a.Type, a.Shape) }
 
-func describe(t any, shape []int) string {
-	return fmt.Sprint(t) + strings.ReplaceAll(fmt.Sprint(shape), " ", ", ")
-}
+func describe(t any, shape []int) string { return fmt.Sprint(t) + strided.Format(shape) }
 
 // To copies the array to a device.
 func (a *Array) To(device *tilec.Device) (*tilec.Tensor, error) {
@@ -53,13 +50,7 @@ func (a *Array) As(t tilec.Type) *Array {
 	return filled(t, a.at, a.Shape...)
 }
 
-func (a *Array) count() int {
-	count := 1
-	for _, extent := range a.Shape {
-		count *= extent
-	}
-	return count
-}
+func (a *Array) count() int { return strided.View{Shape: a.Shape}.Count() }
 
 func (a *Array) bits(i int) uint64 { return strided.Get(elem.Type(a.Type), a.Data, i) }
 

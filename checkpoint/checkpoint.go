@@ -37,11 +37,12 @@ const indexFile = "model.safetensors.index.json"
 // Open reads a folder's configuration and the headers of its tensors.
 func Open(folder string) (*Checkpoint, error) {
 	c := &Checkpoint{folder: folder, shardOf: map[string]*tensorfile.File{}}
+	var config modelConfig
 	var err error
-	if c.config, err = c.readJSON("config.json", &struct{}{}); err != nil {
+	if c.config, err = c.readJSON("config.json", &config); err != nil {
 		return nil, err
 	}
-	if c.quantization, err = c.readQuantization(); err != nil {
+	if c.quantization, err = c.readQuantization(config); err != nil {
 		return nil, err
 	}
 	if err := c.openShards(); err != nil {

@@ -47,15 +47,14 @@ type scheme struct {
 
 func (s *scheme) isSymmetric() bool { return s.Symmetric == nil || *s.Symmetric }
 
+// modelConfig is what config.json says of quantisation.
+type modelConfig struct {
+	Quantization *quantization `json:"quantization_config"`
+	Compression  *quantization `json:"compression_config"`
+}
+
 // readQuantization looks in config.json, and then in the files where older releases of the tools put it.
-func (c *Checkpoint) readQuantization() (quantization, error) {
-	var config struct {
-		Quantization *quantization `json:"quantization_config"`
-		Compression  *quantization `json:"compression_config"`
-	}
-	if _, err := c.readJSON("config.json", &config); err != nil {
-		return quantization{}, err
-	}
+func (c *Checkpoint) readQuantization(config modelConfig) (quantization, error) {
 	if q := cmp.Or(config.Quantization, config.Compression); q != nil {
 		if q.Method == "" && q.Algorithm != "" {
 			q.Method = "modelopt"

@@ -33,10 +33,7 @@ func (r *reader) gptq() *weights {
 			zeros.setBits(i, uint64(zeros.word(i)+0x11111111))
 		}
 	}
-	w.zero = filled(tilec.U8, func(i int) float64 {
-		n, group := i/zeros.Shape[0], i%zeros.Shape[0]
-		return float64(nibble(zeros.word(group*zeros.Shape[1]+n/perWord), n%perWord))
-	}, w.scale.Shape...)
+	w.unpackZeros(zeros, func(n int) int { return n % perWord })
 	if r.has("g_idx") {
 		r.sortByGroup(w, "g_idx")
 	}
@@ -66,11 +63,16 @@ func (r *reader) awq() *weights {
 		}
 	}
 	w, zeros := r.withGroups(values)
+	w.unpackZeros(zeros, place)
+	return w
+}
+
+// unpackZeros takes words [G, N / 8], in which row n's zero point lies at a place.
+func (w *weights) unpackZeros(zeros *Array, place func(n int) int) {
 	w.zero = filled(tilec.U8, func(i int) float64 {
 		n, group := i/zeros.Shape[0], i%zeros.Shape[0]
-		return float64(nibble(zeros.word(group*across+n/perWord), place(n)))
+		return float64(nibble(zeros.word(group*zeros.Shape[1]+n/perWord), place(n)))
 	}, w.scale.Shape...)
-	return w
 }
 
 func nibble(word uint32, place int) byte { return byte(word >> (4 * place) & 15) }

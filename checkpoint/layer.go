@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"tilec"
+	"tilec/internal/fnuz"
+	"tilec/ir/elem"
 )
 
 // Layer is the weights of one call of a stdlib kernel.
@@ -177,11 +179,7 @@ func (l *Layer) arraysFor(device tilec.DeviceInfo) map[string]*Array {
 	for name, a := range l.Arrays {
 		switch arrays[name] = a; name {
 		case "w":
-			halves := filled(tilec.F8E4M3FNUZ, func(code int) float64 { return tilec.F8E4M3.Decode(uint64(code)) / 2 }, 256)
-			arrays[name] = newArray(halves.Type, a.Shape...)
-			for i, code := range a.Data {
-				arrays[name].Data[i] = halves.Data[code]
-			}
+			arrays[name] = &Array{tilec.F8E4M3FNUZ, a.Shape, fnuz.Halved(a.Data, elem.F8E4M3, elem.F8E4M3FNUZ)}
 		case "scale", "row_scale", "x_scale":
 			arrays[name] = filled(a.Type, func(i int) float64 { return 2 * a.at(i) }, a.Shape...)
 		}
