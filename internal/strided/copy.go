@@ -67,8 +67,8 @@ func (v View) RowStart(row int) int {
 func (v View) runs() (length, step int) {
 	switch {
 	case v.Packed:
-		chunk := packedChunk(v.Type)
-		return chunk, packedRows * chunk
+		chunk := PackedChunk(v.Type)
+		return chunk, PackedRows * chunk
 	case len(v.Shape) == 0:
 		return 1, 1
 	case v.Strides[len(v.Shape)-1] == 1:

@@ -8,22 +8,24 @@ import "tilec/ir/elem"
 // leading dimensions are dense.
 const PackedVersion = 1
 
+// A block of the layout has PackedRows rows of one chunk, and a row has whole runs of PackedChunks.
 const (
-	packedRows   = 16
-	packedChunks = 4
+	PackedRows   = 16
+	PackedChunks = 4
 )
 
 // Preshuffled returns the packed view of a shape of two or more dimensions.
 func Preshuffled(t elem.Type, shape []int) View { return View{Type: t, Shape: shape, Packed: true} }
 
-func packedChunk(t elem.Type) int { return 128 / t.Bits() }
+// PackedChunk is the number of elements in 16 bytes.
+func PackedChunk(t elem.Type) int { return 128 / t.Bits() }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // padded returns N, and N and K as they are padded.
 func (v View) padded() (n, paddedN, paddedK int) {
 	n, k := v.Shape[len(v.Shape)-2], v.Shape[len(v.Shape)-1]
-	return n, roundUp(n, packedRows), roundUp(k, packedChunks*packedChunk(v.Type))
+	return n, roundUp(n, PackedRows), roundUp(k, PackedChunks*PackedChunk(v.Type))
 }
 
 func (v View) packedCount() int {
@@ -35,5 +37,5 @@ func (v View) packedCount() int {
 func (v View) packedRowStart(row int) int {
 	n, paddedN, paddedK := v.padded()
 	matrix, row := row/n, row%n
-	return (matrix*paddedN+row-row%packedRows)*paddedK + row%packedRows*packedChunk(v.Type)
+	return (matrix*paddedN+row-row%PackedRows)*paddedK + row%PackedRows*PackedChunk(v.Type)
 }
