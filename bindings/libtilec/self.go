@@ -15,11 +15,11 @@ import "C"
 import (
 	"path/filepath"
 
-	"tilec/internal/host/jit"
+	"tilec/internal/bundle"
 )
 
 // The cache tells compilers apart by their file, which here is not the program's.
 func init() {
 	path, err := filepath.Abs(C.GoString(C.own_path()))
-	jit.Binary = func() (string, error) { return path, err }
+	bundle.Binary = func() (string, error) { return path, err }
 }

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 )
 
-// Binary finds the file that holds tilec: the program, or a shared library.
+// Binary finds the file that holds tilec: the program, or a shared library, which sets it before any compilation.
 var Binary = os.Executable
 
 // LLVM returns the folder of the bundled LLVM's programs, or "" if there is none.

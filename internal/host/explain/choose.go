@@ -37,7 +37,7 @@ func (r *Report) chooseForSizes(source *jit.Source, t *target.Target, request Re
 	if err != nil {
 		return c, err
 	}
-	c.choice, _ = build.First()
+	c.choice = build.First()
 	c.given.Numbers = map[string]bind.Number{}
 	for name, size := range c.sizes {
 		c.given.Numbers[name] = bind.Number{Int: size}

@@ -212,17 +212,12 @@ func Version() (version string, exact bool) {
 	return "(unknown)", false
 }
 
-// Binary finds the file that holds the compiler. A shared library sets it, before any compilation.
-var Binary = os.Executable
-
-func init() { bundle.Binary = func() (string, error) { return Binary() } }
-
 // compilerIdentity changes whenever the compiler may have.
 var compilerIdentity = sync.OnceValue(func() string {
 	if version, exact := Version(); exact {
 		return version
 	}
-	path, _ := Binary() // without it, Stat fails too
+	path, _ := bundle.Binary() // without it, Stat fails too
 	file, err := os.Stat(path)
 	if err != nil {
 		return fmt.Sprint("process ", os.Getpid(), time.Now().UnixNano())

@@ -6,8 +6,8 @@ import (
 	"tilec/passes"
 )
 
-// First returns the variant that a launch tries first, and the plan behind it.
-func (b *Build) First() (*Choice, *passes.Config) { return b.choices[0], b.choices[0].config }
+// First returns the variant that a launch tries first.
+func (b *Build) First() *Choice { return b.choices[0] }
 
 // Config returns the plan behind a variant that was chosen from source.
 func (c *Choice) Config() *passes.Config { return c.config }
