@@ -74,22 +74,15 @@ func (s *search) turnsIn(block *ir.Block) map[*ir.Op]int {
 	turns, turn := map[*ir.Op]int{}, 0
 	var current []*ir.Op // the products of this turn
 	var waiting []*ir.Op // loads that no product has followed yet
-	assignWaiting := func() {
+	assign := func(belongs func(load *ir.Op) bool) {
 		for _, load := range waiting {
-			turns[load] = turn
-		}
-		waiting = nil
-	}
-	// What is applied to the first products' results, such as a bias on scores, must come with their operands for them to run ahead.
-	assignApplied := func(operand *ir.Op) {
-		isApplied := func(load *ir.Op) bool { return s.uses[load] == 1 && slices.Contains(edit.Inputs(operand), load) }
-		for _, load := range waiting {
-			if isApplied(load) {
+			if belongs(load) {
 				turns[load] = turn
 			}
 		}
-		waiting = slices.DeleteFunc(waiting, isApplied)
+		waiting = slices.DeleteFunc(waiting, belongs)
 	}
+	assignWaiting := func() { assign(func(*ir.Op) bool { return true }) }
 	for _, op := range block.Ops {
 		switch op.Code {
 		case ir.Load:
@@ -98,13 +91,15 @@ func (s *search) turnsIn(block *ir.Block) map[*ir.Op]int {
 			assignWaiting()
 			turn, current = turn+1, nil
 		case ir.Dot:
-			follows := slices.IndexFunc(op.Args[:2], func(operand *ir.Op) bool {
-				return slices.ContainsFunc(edit.Inputs(operand), func(source *ir.Op) bool { return slices.Contains(current, source) })
-			})
-			if follows >= 0 && turn == 0 && len(current) == len(edit.Find(block, ir.Dot))-1 {
-				assignApplied(op.Args[follows])
-			}
-			if follows >= 0 {
+			for _, operand := range op.Args[:2] {
+				sources := edit.Inputs(operand)
+				if !slices.ContainsFunc(current, func(earlier *ir.Op) bool { return slices.Contains(sources, earlier) }) {
+					continue
+				}
+				// What is applied to the first products' results, such as a bias on scores, must come with their operands for them to run ahead.
+				if turn == 0 && len(current) == len(edit.Find(block, ir.Dot))-1 {
+					assign(func(load *ir.Op) bool { return s.uses[load] == 1 && slices.Contains(sources, load) })
+				}
 				turn, current = turn+1, nil
 			}
 			turns[op], current = turn, append(current, op)

@@ -65,11 +65,6 @@ func (v *verifier) checkSlots(roles []*graph) {
 		var filled, freed arrivals
 		isRead := false
 		for _, role := range roles {
-			for _, e := range role.events() {
-				s.isShared = s.isShared || e.mbarrier.lo == s.free && e.op.Code == simt.MbarrierArrive && e.isRemote()
-			}
-		}
-		for _, role := range roles {
 			var fills, frees arrivals
 			isFiller, isReader := v.usedBy(s, role)
 			if isFiller {
@@ -140,10 +135,11 @@ func (v *verifier) findSlots(roles []*graph) (slots []*slot) {
 		v.fills[by.op] = true
 		s.multicast = s.multicast || by.isRemote()
 	}
-	isFull := map[int64]bool{}
+	isFull, isShared := map[int64]bool{}, map[int64]bool{}
 	for _, role := range roles {
 		for _, e := range role.events() {
 			isFull[e.mbarrier.lo] = isFull[e.mbarrier.lo] || e.op.Code == simt.MbarrierExpect
+			isShared[e.mbarrier.lo] = isShared[e.mbarrier.lo] || e.op.Code == simt.MbarrierArrive && e.isRemote()
 		}
 	}
 	for _, role := range roles {
@@ -180,7 +176,7 @@ func (v *verifier) findSlots(roles []*graph) (slots []*slot) {
 				waited = append(waited, e.mbarrier.lo)
 			case isOneOf(e.op, simt.TMALoad, simt.MbarrierArriveOnCopy, simt.MbarrierArrive) && s != nil && s.free == noMbarrier &&
 				paired < len(waited):
-				s.free = waited[paired]
+				s.free, s.isShared = waited[paired], isShared[waited[paired]]
 				paired++
 			}
 		}
