@@ -11,12 +11,8 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"runtime"
 	"strings"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"tilec"
 	"tilec/bench/internal/timings"
@@ -27,7 +23,7 @@ var (
 	reuse      = flag.Int("reuse", 0, "also time as many again of the best `N`, if another case has compiled them")
 	output     = flag.String("o", "timings.csv.gz", "the file to write")
 	variations = flag.String("set", "", "sets of keys to fix in turn, as in 'buffers=4 resident=1;resident=2'")
-	limit      = flag.Duration("limit", time.Hour, "when to stop and write what there is")
+	limit      = flag.Duration("limit", time.Hour, "when to stop and write what there is; compiling stops at half of it")
 )
 
 func main() {
@@ -46,7 +42,7 @@ type trial struct {
 	keys       []string
 	sets       []tilec.Args
 	candidates []tilec.Candidate
-	schedules  []string
+	device     *tilec.Device
 }
 
 func run(ctx context.Context, suite string) error {
@@ -66,31 +62,12 @@ func run(ctx context.Context, suite string) error {
 	if err != nil {
 		return err
 	}
-	var list []timings.Timing
-	data := &pools{device: device}
-	inTime, cancel := context.WithTimeout(ctx, *limit)
-	defer cancel()
-	for len(trials) > 0 && time.Since(start) < *limit && err == nil {
-		batch := trials[:min(len(trials), runtime.NumCPU())]
-		trials = trials[len(batch):]
-		var compiling errgroup.Group
-		for _, t := range batch {
-			compiling.Go(func() error { return t.prepare(inTime, data) })
-		}
-		err = compiling.Wait()
-		compiled := time.Since(start)
-		for _, t := range batch {
-			for i := 0; i < len(t.candidates) && err == nil && time.Since(start) < *limit; i++ {
-				var micros float64
-				if micros, err = t.time(ctx, device, stream, t.candidates[i].Kernel); err == nil {
-					list = append(list, timings.Timing{Case: t.Case, Schedule: t.schedules[i], Micros: micros})
-				} else {
-					err = fmt.Errorf("%v, %s: %w", t.Case, t.candidates[i].Variant, err)
-				}
-			}
-		}
-		log.Printf("compiled by %.0f s; %d timings by %.0f s", compiled.Seconds(), len(list), time.Since(start).Seconds())
+	if err := compile(ctx, trials, &pools{device: device}, start.Add(*limit/2)); err != nil {
+		return err
 	}
+	log.Printf("compiled by %.0f s", time.Since(start).Seconds())
+	list, err := timeAll(ctx, trials, stream, start.Add(*limit))
+	log.Printf("%d timings by %.0f s", len(list), time.Since(start).Seconds())
 	file, createErr := os.Create(*output)
 	if createErr != nil {
 		return errors.Join(err, createErr)
@@ -112,53 +89,3 @@ func readSuite(path string) (trials []*trial, err error) {
 	return trials, err
 }
 
-// schedules holds each variant's keys, by its name.
-var schedules sync.Map
-
-func (t *trial) prepare(ctx context.Context, data *pools) error {
-	call, err := t.Call()
-	if err != nil {
-		return err
-	}
-	options := tilec.Options{Set: call.Params, Layouts: map[string]tilec.Layout{}}
-	for _, setting := range t.keys {
-		key, value, _ := strings.Cut(setting, "=")
-		options.Set[key] = value
-	}
-	for _, name := range call.ColumnMajor {
-		options.Layouts[name] = tilec.ColumnMajor
-	}
-	kernel, err := tilec.Load(call.Kernel, options)
-	if err != nil {
-		return err
-	}
-	if t.sets, err = data.setsFor(kernel, t.Case); err != nil {
-		return err
-	}
-	if t.candidates, err = kernel.Candidates(data.device, max(*most, *reuse), t.sets[0]); err != nil {
-		return err
-	}
-	listed := t.candidates
-	t.candidates = nil
-	for i, c := range listed {
-		if _, isCompiled := schedules.Load(c.Variant); i >= *most && !isCompiled || len(t.candidates) >= 2**most || ctx.Err() != nil {
-			continue
-		}
-		if _, err := c.Kernel.Bind(context.WithoutCancel(ctx), data.device, t.sets[0]); err != nil {
-			return fmt.Errorf("%v, %s: %w", t.Case, c.Variant, err)
-		}
-		keys, _ := schedules.LoadOrStore(c.Variant, sync.OnceValue(func() string { return keysOf(c.Schedule()) }))
-		t.candidates, t.schedules = append(t.candidates, c), append(t.schedules, keys.(func() string)())
-	}
-	return nil
-}
-
-func keysOf(source string) string {
-	var keys []string
-	for line := range strings.Lines(source) {
-		if key, value, isKey := strings.Cut(line, " = "); isKey {
-			keys = append(keys, strings.TrimSpace(key)+"="+strings.ReplaceAll(strings.TrimSpace(value), " ", ""))
-		}
-	}
-	return strings.Join(keys, ";")
-}
