@@ -235,7 +235,7 @@ func (p *printer) block(b *Block, depth int) {
 }
 
 // flagNames spells the Flags, from the lowest bit up.
-var flagNames = []string{"hot", "entered", "in_place", "refill", "shortened"}
+var flagNames = []string{"hot", "entered", "in_place", "refill", "shortened", "transient"}
 
 func (p *printer) op(op *Op) (line attributes) {
 	if op.Type != elem.None {

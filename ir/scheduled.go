@@ -102,4 +102,6 @@ const (
 	Refill                    // a Scatter to other elements than any that its buffer's accesses have touched since the last barrier
 	// Shortened marks a TMALoad that leaves the rows past its tensor's end as they were, in place of zeroing them.
 	Shortened
+	// Transient marks a TMALoad with one more operand. Unless that is 0, the cache is asked to evict the tile first.
+	Transient
 )

@@ -223,6 +223,11 @@ func (v *verifier) parts(op *Op, r rule) {
 	if op.Code == Gather {
 		operands += len(op.Buffer.Axes)
 	}
+	if op.Code == TMALoad && op.Flags&Transient != 0 {
+		operands++
+	} else if op.Code == TMALoad && len(op.Args) > operands {
+		operands += len(op.Arg.Shape) - 2 // the offsets within a window
+	}
 	if scaled := op.Code == Dot && len(op.Args) > operands; len(op.Args) != operands && !scaled {
 		v.fail("it takes %d operands, not %d", operands, len(op.Args))
 	}

@@ -23,6 +23,7 @@ type set struct {
 	fitted, leftOut []*gemm
 	// kept names the constants that stay nominal, and foreign those that are fitted but say nothing of tilec's kernels.
 	kept, foreign  []string
+	start          cost.Constants
 	pull, absolute float64 // the weights of the nominal values, and of the error that a case's timings share
 }
 
@@ -58,7 +59,10 @@ func (c *gemm) fastest() float64 {
 
 func readSets() (sets []*set, err error) {
 	if flag.NArg() > 0 {
-		s := &set{target: "sm_90a", pull: 4e-5, absolute: 0.2}
+		s := &set{target: "sm_90a", start: cost.Nominal, pull: 4e-5, absolute: 0.1}
+		// These are 0 for other targets, from where no factor could move them.
+		k := &s.start
+		k.WaveWait, k.WaveStart, k.ScaleStart, k.MeetElement, k.Crowding, k.SharedRows = 20, 20, 500, 0.3, 0.5, 300
 		for _, path := range append(flag.Args(), *judged) {
 			if err := s.readOurs(path); err != nil {
 				return nil, err
@@ -69,7 +73,7 @@ func readSets() (sets []*set, err error) {
 	for _, name := range []string{"gfx942", "gfx950"} {
 		// AMD's assembly has a loop and a way to split of its own, so it can tell only of the card.
 		s := &set{
-			target: name, pull: 1e-3, absolute: 1, foreign: []string{"SecondLaunch", "LaunchShare", "ShareTraffic"},
+			target: name, start: cost.Nominal, pull: 1e-3, absolute: 1, foreign: []string{"SecondLaunch", "LaunchShare", "ShareTraffic"},
 			kept: []string{"Matrix", "Arrival", "Vector", "Scaling", "Shared", "Exposed", "Barrier", "StoreIssue"},
 		}
 		if *amd != "" {

@@ -36,7 +36,7 @@ func fieldsOf(k *cost.Constants) (fields []field) {
 // fit minimises the squares of the residuals over the logarithms of the constants, which are each drawn towards their nominal value.
 func (s *set) fit() *cost.Constants {
 	constantsAt := func(x []float64) *cost.Constants {
-		k := cost.Nominal
+		k := s.start
 		for i, f := range fieldsOf(&k) {
 			// A unit's time has factors of its own, so its weight would only make the fit ambiguous.
 			if !slices.Contains(s.kept, f.name) && f.name != "UnitBound.Unit" {

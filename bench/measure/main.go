@@ -88,4 +88,3 @@ func readSuite(path string) (trials []*trial, err error) {
 	}
 	return trials, err
 }
-

@@ -7,7 +7,8 @@ type Constants struct {
 	Exposed                                  float64 // on the part of the shorter ones that the longest does not hide
 	OwnLoads, NarrowWgmma                    float64
 	FirstOperands                            float64 // on the time in which wgmma reads those from LDS
-	FedByThreads                             float64 // on the vector work beside a producer, where threads load both operands of each product
+	// Where threads load both operands of each product beside a producer: factors on their vector work and on LDS, and each wave's wait for a slot.
+	FedByThreads, SharedByThreads, WaveWait float64
 
 	Barrier  float64 // for each in an iteration
 	Handover float64 // of a ring's slot, to a lone wave
@@ -17,10 +18,10 @@ type Constants struct {
 	SerialVector, Batch, SerialExposed float64
 	Latency, Jitter                    float64 // of the memory, and how much it disturbs a loop that nearly waits for it
 
-	Start float64 // of a launch
+	Start, WaveStart, ScaleStart float64 // of a launch: once, for each wave of a workgroup, and to fetch its first scales
 	// Nothing overlaps a launch's first copy or its last iteration. These are factors on their times.
 	FirstCopy, LastIteration float64
-	WavesMeet                float64 // to add up the sums of waves that share a loop
+	WavesMeet, MeetElement   float64 // to add up the sums of waves that share a loop: once, and for each element
 	Tile, ColdTile           float64 // to begin one, and more where no producer runs ahead
 	// Storing a tile: for each element through TMA, as a factor on its bytes' time, and for each instruction.
 	StoreByTMA, StoreBytes, StoreIssue float64
@@ -37,7 +38,12 @@ type Constants struct {
 	SharedPower, VectorPower           float64 // of a cycle of LDS and of the vector units, likewise
 	AbsentRows                         float64 // the part of its power that a row past the tensor's end draws
 
-	ClusterStart              float64
+	// Crowding is the part of a unit's places that fill although other units have room, as they do under dependent launch.
+	Crowding float64
+	// Factors on the whole time of a variant that has each of the Quirks.
+	ThreeUnpack, UnpacksColumns, TallSync, FewWaves float64
+
+	ClusterStart, SharedRows  float64 // of a launch in clusters, and more if they share the rows' copies
 	SecondLaunch, LaunchShare float64 // and for each byte of a share
 	ShareTraffic              float64 // a factor on the time that the memory would take for all shares
 	// Combining in a cluster: once, for each workgroup and each byte, and to start a later round of clusters.
@@ -54,6 +60,16 @@ func (k *Constants) power(operands OperandKind) float64 {
 	return [...]float64{WideFloats: 1, ByteFloats: k.BytePower, Integers: k.IntegerPower}[operands]
 }
 
+func (k *Constants) slowdown(q Quirks) float64 {
+	factor := func(applies bool, value float64) float64 {
+		if applies {
+			return value
+		}
+		return 1
+	}
+	return factor(q.ThreeUnpack, k.ThreeUnpack) * factor(q.UnpacksColumns, k.UnpacksColumns) * factor(q.TallSync, k.TallSync) * factor(q.FewWaves, k.FewWaves)
+}
+
 // Nominal serves the targets that have no measurements, and is where a fit starts.
 var Nominal = Constants{
 	Matrix: 1, Vector: 1, Scaling: 1, Shared: 1, Arrival: 1, Exposed: 1, OwnLoads: 1.3, NarrowWgmma: 4,
@@ -64,6 +80,7 @@ var Nominal = Constants{
 	PowerBound:  Mix{Unit: 0.3, Memory: 0.1, Cache: 0.1, Matrix: 0.7},
 	BytePower:   1, IntegerPower: 1, SharedPower: 0.05, VectorPower: 0.05, AbsentRows: 0.3,
 	Imbalance: 0.05, RowTraffic: 1, StreamScaling: 0.02, FirstOperands: 1, FedByThreads: 1, FirstCopy: 0.2, LastIteration: 0.2, WavesMeet: 200, StoreToLDS: 1, StoreRow: 0.5, StoreWait: 0.5, StoreBeside: 0.7,
+	SharedByThreads: 1, ThreeUnpack: 1.25, UnpacksColumns: 1.08, TallSync: 1.15, FewWaves: 1.3,
 	ClusterStart: 100, SecondLaunch: 3500, LaunchShare: 0.01, ShareTraffic: 2,
 	ClusterMeeting: 1000, ClusterSize: 50, ClusterShare: 0.03, ClusterRound: 2000,
 	StreamStart: 400, Tally: 3000, ShareWrite: 0.02, ShareLatency: 700, ShareRead: 0.02,

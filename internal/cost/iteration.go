@@ -12,11 +12,15 @@ const (
 // Iteration returns the cycles in which some workgroups that share a unit each do one iteration, and what bounds them.
 func (w *Workload) Iteration(k *Constants, loop *Loop, together int) (cycles float64, bound string) {
 	vector := (loop.Vector-loop.Scaling)*k.Vector + loop.Scaling*k.Scaling
+	shared := (loop.Shared-loop.FirstOperands)*k.Shared + loop.FirstOperands*k.FirstOperands
 	if w.Specialized && loop.Batches == 0 {
-		vector *= k.FedByThreads
+		vector, shared = vector*k.FedByThreads, loop.Shared*k.SharedByThreads
+		if loop.HasProducts {
+			vector += k.WaveWait * float64(w.Waves)
+		}
 	}
 	matrix, arrival := loop.Matrix*k.Matrix, (loop.Bytes[0]+loop.Bytes[1])/w.CacheBytes*k.Arrival
-	parts := [...]float64{matrix, vector, (loop.Shared-loop.FirstOperands)*k.Shared + loop.FirstOperands*k.FirstOperands, arrival}
+	parts := [...]float64{matrix, vector, shared, arrival}
 	var longest float64
 	for i, name := range [...]string{"the matrix cores", "the vector units", "LDS", "the cache's bandwidth"} {
 		if i == 0 || parts[i] > longest {
@@ -85,7 +89,7 @@ func (w *Workload) storeCycles(k *Constants) float64 {
 		cycles = s.Elements*k.StoreByTMA + s.ToLDS*k.StoreToLDS + s.Rows*k.StoreRow + s.Waiting/w.CacheBytes*k.StoreWait
 	}
 	if w.WavesShareLoop {
-		cycles += k.WavesMeet
+		cycles += k.WavesMeet + k.MeetElement*s.Elements
 	}
 	return cycles
 }

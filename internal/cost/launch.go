@@ -9,6 +9,7 @@ type Model struct {
 	// An iteration of each loop takes perRound, plus perWorkgroup for each of those that share the unit.
 	perRound, perWorkgroup []float64
 	store, fixed           float64 // what a tile's store costs its unit, and what any launch takes
+	slowdown               float64
 }
 
 // Model readies a workload for many estimates.
@@ -26,7 +27,18 @@ func (w *Workload) Model(k *Constants) *Model {
 	main := &w.Loops[w.Main]
 	m.store = w.storeCycles(k)
 	m.fixed = k.Start + k.LastStore*m.store + k.FirstCopy*(main.Bytes[0]+main.Bytes[1])/w.CacheBytes + k.LastIteration*(m.perRound[w.Main]+m.perWorkgroup[w.Main])
+	m.fixed, m.slowdown = m.fixed+k.WaveStart*float64(w.Waves), w.Penalty*k.slowdown(w.Quirks)
+	if main.Scaling > 0 {
+		m.fixed += k.ScaleStart
+	}
+	if m.sharers(0) > 1 {
+		m.fixed += k.SharedRows
+	}
 	if w.Resident > 1 {
+		// Some of the places that a round leaves empty are taken all the same.
+		for i, each := range m.perWorkgroup {
+			m.perRound[i], m.perWorkgroup[i] = m.perRound[i]+k.Crowding*float64(w.Resident)*each, (1-k.Crowding)*each
+		}
 		m.store *= k.StoreBeside
 	}
 	return m
@@ -44,6 +56,7 @@ type Estimate struct {
 	Rounds     Amount // of tiles, or of pieces of them, on the busiest unit
 	// Unit is the time of the busiest unit. Memory, Cache and Matrix are the whole card's work of those kinds.
 	Unit, Memory, Cache, Matrix Amount
+	Shares                      Amount // that pass through the workspace
 	busiest                     Amount // its iterations of the main loop
 	requests                    Amount // the time in which TMA asks for straddled lines
 	Cycles                      Amount
@@ -63,12 +76,12 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 	var room [4]Amount
 	tiles, iterations := m.count(s, room[:0])
 	e.Tiles, e.Iterations = tiles, iterations[m.Main]
-	var meeting, shares Amount
+	var meeting Amount
 	switch {
 	case m.Ways > 1 && m.Meeting == ByLast:
-		meeting, shares = m.streamK(&e, s, iterations)
+		meeting, e.Shares = m.streamK(&e, s, iterations)
 	default:
-		meeting, shares = m.inRounds(&e, s, iterations)
+		meeting, e.Shares = m.inRounds(&e, s, iterations)
 	}
 
 	// Rows past the end of a tensor are not fetched, and draw less power.
@@ -91,7 +104,7 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 	ifAllBusy := e.Memory.times(e.busiest).times(s.Units).over(tiles.times(e.Iterations).atLeast(one))
 	e.Memory = e.Memory.Scaled(1 - k.Imbalance).plus(ifAllBusy.Scaled(k.Imbalance))
 
-	e.Cycles = e.longest(k).plus(meeting).plus(shares.Scaled(m.ShareBytes / m.MemoryBytes * k.ShareTraffic)).plus(Number(m.fixed)).Scaled(m.Penalty)
+	e.Cycles = e.longest(k).plus(meeting).plus(e.Shares.Scaled(m.ShareBytes / m.MemoryBytes * k.ShareTraffic)).plus(Number(m.fixed)).Scaled(m.slowdown)
 	return e
 }
 
@@ -101,7 +114,7 @@ func (m *Model) Floor(e Estimate, s *Sizes) float64 {
 	perTile := m.store + e.Iterations.number*(m.perRound[m.Main]/float64(m.Resident)+m.perWorkgroup[m.Main])
 	e.Unit, e.Memory, e.Cache = Number(perTile*e.Tiles.number/s.Units.number), s.Bytes.Scaled(1/m.MemoryBytes), e.Cache.Scaled(0.5)
 	e.requests = e.requests.Scaled(0.5)
-	return (e.longest(m.k).number + m.k.Start) * m.Penalty
+	return (e.longest(m.k).number + m.k.Start) * m.slowdown
 }
 
 func (e *Estimate) longest(k *Constants) Amount {

@@ -26,8 +26,17 @@ type Workload struct {
 	Operands        OperandKind
 	Store           Store
 	Sharing
+	Quirks
 	// Penalty is a factor for what the model does not describe, such as spills.
 	Penalty float64
+}
+
+// Quirks are forms that an H100 runs slower than the sum of their parts.
+type Quirks struct {
+	ThreeUnpack    bool // three warpgroups unpack wgmma's operand
+	UnpacksColumns bool // weights are unpacked for an instruction's second operand
+	TallSync       bool // mma.sync multiplies plain operands in a tile that wgmma could
+	FewWaves       bool // workgroups are too small for a unit's SIMDs, and may be given the same ones
 }
 
 // Card holds the target's nominal rates.

@@ -7,6 +7,7 @@ import (
 	"github.com/llir/llvm/ir/enum"
 	"github.com/llir/llvm/ir/types"
 
+	"tilec/ir"
 	"tilec/ir/simt"
 	"tilec/lower/internal/emit"
 )
@@ -42,7 +43,10 @@ func (b *backend) tma(op *simt.Value) {
 		p.do("cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, %s;", dims, to, p.at(op.Args[1]))
 	default:
 		coordinates := op.Args[3:]
-		var mode, offsets, multicast, receivers string
+		var mode, offsets, multicast, receivers, hint, policy string
+		if last := len(coordinates) - 1; op.Flags&ir.Transient != 0 {
+			coordinates, hint, policy = coordinates[:last], ".L2::cache_hint", ", "+p.in(b.cachePolicy(coordinates[last]))
+		}
 		if op.Flags&simt.Im2col != 0 {
 			rank := len(coordinates)/2 + 1
 			var shorts []emit.Value
@@ -56,8 +60,16 @@ func (b *backend) tma(op *simt.Value) {
 			multicast, receivers = ".multicast::cluster", fmt.Sprintf(", %d", op.Imm)
 		}
 		p.do("%scp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s %s, %s, %s%s%s;",
-			guard, dims, mode, multicast, p.at(op.Args[1]), from, p.at(op.Args[2]), offsets, receivers)
+			guard, dims, mode, multicast+hint, p.at(op.Args[1]), from, p.at(op.Args[2]), offsets, receivers+policy)
 	}
+}
+
+func (b *backend) cachePolicy(isTransient *simt.Value) emit.Value {
+	policy := func(priority string) emit.Value {
+		p := b.ptx()
+		return p.compute("createpolicy.fractional.L2::%s.b64 %s, 1.0;", priority, p.out(types.I64))[0]
+	}
+	return b.NewSelect(b.NewICmp(enum.IPredEQ, b.Get(isTransient), emit.I32(0)), policy("evict_normal"), policy("evict_first"))
 }
 
 // completeAbsent tells each workgroup that a copy goes to of the bytes that will not come.

@@ -31,9 +31,12 @@ func (s *search) rank(variants []*variant) (list []ir.Schedule) {
 	sort := func() {
 		slices.SortStableFunc(variants, func(a, b *variant) int { return cmp.Compare(cycles[a], cycles[b]) })
 	}
-	for _, v := range variants {
-		cycles[v] = v.cyclesAt(s.usual)
-	}
+	variants = slices.DeleteFunc(variants, func(v *variant) bool {
+		estimate := v.model.Estimate(s.usual)
+		cycles[v] = estimate.Cycles.Value()
+		// Stream-K with nothing to share repeats the plain variant.
+		return v.combine == ir.ByLast && estimate.Shares.Value() == 0 && s.ways == 0 && s.wanted.Combine == ""
+	})
 	sort()
 	for _, v := range variants {
 		k := kind{v.tiles[0], v.tiles[1], v.combine}

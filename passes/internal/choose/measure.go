@@ -3,6 +3,7 @@ package choose
 import (
 	"math"
 
+	"tilec/internal/cost"
 	"tilec/internal/diag"
 	"tilec/passes/internal/edit"
 	"tilec/passes/internal/plan"
@@ -20,18 +21,8 @@ const (
 
 	widenedPenalty = 2 // operands are widened only if the schedule leaves no other way
 	inPartsPenalty = 2 // nothing hides the loads of parts
-	// crowdedPenalty is for three warpgroups that unpack wgmma's operand, which an H100 runs 20 to 30% slower than the model says.
-	crowdedPenalty = 1.25
 	// narrowChainPenalty is for chained products without wgmma, which fall up to 9% short of the bandwidth that it reaches.
 	narrowChainPenalty = 1.08
-	// sliverPenalty is for several rounds of the narrowest tiles, whose waves meet after each. An H100 takes 10 to 20% longer than the model says.
-	sliverPenalty = 1.15
-	// fewWavesPenalty is for workgroups that are too small for a unit's SIMDs, and may be given the same ones.
-	fewWavesPenalty = 1.3
-	// unpackedColumnsPenalty is for weights that are unpacked into mma.sync's narrow operand. An H100 takes 8% longer than the model says.
-	unpackedColumnsPenalty = 1.08
-	// tallSyncPenalty is for plain operands that mma.sync multiplies in a tile that wgmma could. An H100 takes 9 to 19% longer than the model says.
-	tallSyncPenalty, wgmmaRows = 1.15, 64
 	// A candidate that would spill loses to all that would not. If all would, the least is best.
 	spillPenalty, spillExponent = 4, 8
 )
@@ -115,28 +106,24 @@ func (s *search) penaltyOf(c *candidate) float64 {
 	if c.inParts {
 		penalty *= inPartsPenalty
 	}
-	if lead := &c.fits[0]; lead.MMA.ReadsShared && lead.routes[0] == unpacked && c.threads > 2*plan.WarpgroupThreads && c.warps[2] == 1 {
-		penalty *= crowdedPenalty
-	}
-	if lead := &c.fits[0]; c.specialized && !lead.MMA.ReadsShared && lead.MMA.K > 1 {
-		switch {
-		case lead.routes[1] == unpacked && lead.sides[1].loads[0].Type.Bits() < 8:
-			penalty *= unpackedColumnsPenalty
-		case lead.sides[0].work+lead.sides[1].work == 0 && min(c.tiles[0], c.tiles[1]) >= wgmmaRows && !s.isChain():
-			penalty *= tallSyncPenalty
-		}
-	}
 	if s.target.TMA && s.isChain() && !c.fits[0].MMA.ReadsShared {
 		penalty *= narrowChainPenalty
-	}
-	if c.specialized && c.warps[2] > 1 && c.tiles[1] <= 16 && s.lengths[s.lead[1]] > 2*c.tiles[1]*s.target.Rates.Units {
-		penalty *= sliverPenalty
-	}
-	if c.specialized && c.coresident > 1 && c.threads < s.target.Rates.SIMDs*s.target.WaveSize {
-		penalty *= fewWavesPenalty
 	}
 	if limit := s.registerLimit(c); c.registers > limit {
 		penalty *= min(spillPenalty*math.Pow(float64(c.registers)/float64(limit), spillExponent), 1<<40)
 	}
 	return penalty
+}
+
+func (s *search) quirksOf(c *candidate) cost.Quirks {
+	const wgmmaRows = 64
+	lead := &c.fits[0]
+	isSync := c.specialized && !lead.MMA.ReadsShared && lead.MMA.K > 1
+	hasNarrowWeights := len(lead.sides[1].loads) > 0 && lead.sides[1].loads[0].Type.Bits() < 8
+	return cost.Quirks{
+		ThreeUnpack:    lead.MMA.ReadsShared && lead.routes[0] == unpacked && c.threads > 2*plan.WarpgroupThreads && c.warps[2] == 1,
+		UnpacksColumns: hasNarrowWeights && (isSync && lead.routes[1] == unpacked || lead.routes[1] == produced),
+		TallSync:       isSync && lead.sides[0].work+lead.sides[1].work == 0 && min(c.tiles[0], c.tiles[1]) >= wgmmaRows && !s.isChain(),
+		FewWaves:       c.specialized && c.coresident > 1 && c.threads < s.target.Rates.SIMDs*s.target.WaveSize,
+	}
 }

@@ -67,14 +67,18 @@ func (s *search) depthOptions() []int {
 	waves := max(s.wanted.Warps[s.lead[2].Name], 1)
 	widest *= waves // each takes whole instructions
 	var options []int
-	for _, bytes := range []int{32, 64, 128, 256, 512, 1024} {
+	deepest := 512
+	if weights := p.sides[1].loads; s.target.TMA && s.shortest(s.lead[0]) <= 16 && len(weights) > 0 && weights[0].Type.Bits() < 8 {
+		deepest = 1024 // a row of the tile still has only 512 bytes
+	}
+	for _, bytes := range []int{32, 64, 128, 256, 512, 1024, 2048} {
 		depth := edit.CeilDiv(bytes*8/m.A.Type.Bits(), widest) * widest
 		if run != 0 && run%depth != 0 && depth%run != 0 {
 			if whole := max(1, depth/run) * run; whole%widest == 0 {
 				depth = whole
 			}
 		}
-		if len(options) == 0 || depth <= 512 && depth < 2*ceilPower(2, s.lengths[s.lead[2]]) && (!s.planner.request.Fallback || bytes <= 64) {
+		if len(options) == 0 || depth <= deepest && bytes <= 2*deepest && depth < 2*ceilPower(2, s.lengths[s.lead[2]]) && (!s.planner.request.Fallback || bytes <= 64) {
 			options = append(options, depth)
 		}
 	}
@@ -123,7 +127,10 @@ func (s *search) warpOptions() [][3]int {
 		options = append(options, [3]int{12, 1, 1}, [3]int{1, 12, 1})
 	}
 	if s.shareable && !s.oneOrder && s.shortest(s.lead[0]) <= 16 && !s.planner.request.Fallback {
-		options = append(options, [3]int{1, 1, 4}, [3]int{1, 2, 2}, [3]int{1, 2, 4}, [3]int{1, 4, 2}, [3]int{1, 4, 4})
+		options = append(options, [3]int{1, 1, 4}, [3]int{1, 2, 4})
+		if !s.target.TMA { // these were never the fastest on an H100
+			options = append(options, [3]int{1, 2, 2}, [3]int{1, 4, 2}, [3]int{1, 4, 4})
+		}
 	}
 	if len(s.columns) == 0 {
 		return slices.DeleteFunc(options, func(warps [3]int) bool { return warps[1] > 1 })

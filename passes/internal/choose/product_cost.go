@@ -39,7 +39,7 @@ func (s *search) workloadOf(c *candidate) cost.Workload {
 		Tiles: make([]int, len(s.Axes)), Rows: s.place(s.lead[0]), Columns: s.place(s.lead[1]),
 		Waves: c.threads / s.target.WaveSize, Resident: c.resident, Specialized: c.specialized, WavesShareLoop: c.warps[2] > 1,
 		Store:   s.storeOf(c),
-		Sharing: cost.Sharing{Multicast: 1, Ways: 1}, Penalty: s.penaltyOf(c),
+		Sharing: cost.Sharing{Multicast: 1, Ways: 1}, Quirks: s.quirksOf(c), Penalty: s.penaltyOf(c),
 	}
 	for side, o := range lead.sides {
 		w.Straddles = w.Straddles || lead.routes[side] != produced && c.specialized && len(o.loads) > 0 && s.straddlesLines(o.loads[0])

@@ -10,11 +10,7 @@ import (
 	"tilec/passes/internal/edit"
 )
 
-const (
-	mostInCluster = 8
-	// unmeasuredPenalty keeps a split of a loop that unpacks, of which few were measured, from winning by less than the model's error.
-	unmeasuredPenalty = 1.04
-)
+const mostInCluster = 8
 
 // variant is a candidate, and how its workgroups work together.
 type variant struct {
@@ -149,9 +145,6 @@ func (s *search) newVariant(c *candidate, with cluster, ways int, combine ir.Com
 	w.Sharing = cost.Sharing{Multicast: with.size, ClusterAxis: s.place(with.axis), Ways: ways, Meeting: meetings[combine]}
 	if ways > 1 {
 		w.ShareBytes = float64(s.shareBytes(c))
-	}
-	if ways > 1 && slices.Contains(c.fits[0].routes[:], unpacked) && s.planner.sizes.hasWeights {
-		w.Penalty *= unmeasuredPenalty
 	}
 	v := &variant{c, with, ways, combine, w.Model(s.constants)}
 	if combine == ir.ByLast {

@@ -115,9 +115,10 @@ func (d *distributor) tmaLoad(op *ir.Op) {
 	if op.Flags&ir.Shortened != 0 {
 		tensorMap = d.shortMap(op, row)
 	}
-	shift, offsets := row, op.Args[1+len(op.Arg.Shape):]
-	if len(offsets) > 0 { // a window's corner is already that of this workgroup's rows
-		shift = d.Int(0)
+	shift, further := row, op.Args[1+len(op.Arg.Shape):]
+	flags := op.Flags & ir.Transient
+	if len(further) > 0 && flags == 0 { // a window's corner is already that of this workgroup's rows
+		shift, flags = d.Int(0), simt.Im2col
 	}
 	d.panels(op, op.Args[1:], [2]*simt.Value{d.Int(0), shift}, d.With(ir.Add, row, int(op.Bits)),
 		func(offset *simt.Value, coordinates []*simt.Value) {
@@ -126,13 +127,10 @@ func (d *distributor) tmaLoad(op *ir.Op) {
 				return
 			}
 			args := []*simt.Value{tensorMap, d.Add(d.slotOffset(op), offset), d.mbarrierAt(buffer.Ring, d.scalar(op.Args[0]), false)}
-			for _, offset := range offsets {
-				coordinates = append(coordinates, d.scalar(offset))
+			for _, operand := range further {
+				coordinates = append(coordinates, d.scalar(operand))
 			}
-			load := d.Do(simt.TMALoad, int64(1<<sharers-1)*int64(min(sharers-1, 1)), append(args, coordinates...)...)
-			if len(offsets) > 0 {
-				load.Flags = simt.Im2col
-			}
+			d.Do(simt.TMALoad, int64(1<<sharers-1)*int64(min(sharers-1, 1)), append(args, coordinates...)...).Flags = flags
 		})
 }
 

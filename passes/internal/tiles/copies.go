@@ -61,11 +61,15 @@ func (t *tiler) sharedLoad(buffer *ir.Buffer) *ir.Op {
 func (t *tiler) tmaLoads(load *ir.Op, subscripts []*ir.Op) {
 	buffer := load.Buffer
 	inner, outer := buffer.Axes[0], buffer.Axes[1]
+	transient := t.isTransient(load)
 	for row := 0; row < outer.Tile; row += cmp.Or(buffer.BoxRows, outer.Tile) {
 		corner := t.corner(subscripts, map[*ir.Axis]*ir.Op{inner: t.Int(0), outer: t.Int(row)})
 		op := t.Add(&ir.Op{Code: ir.TMALoad, Arg: load.Arg, Buffer: buffer, Bits: uint64(row), Args: append([]*ir.Op{t.Int(0)}, corner...)})
 		if t.mayShorten(load) {
 			op.Flags = ir.Shortened
+		}
+		if transient != nil {
+			op.Flags, op.Args = op.Flags|ir.Transient, append(op.Args, transient)
 		}
 	}
 }

@@ -14,13 +14,9 @@ const preludeBytes = 16 << 10
 
 // preludeOf returns the first TMA copies of a producer as prefetches, or nil if finding them takes a load.
 func (u *Unit) preludeOf(producer *ir.Block) *ir.Block {
-	dots := edit.Find(u.Step.Kernel.Body, ir.Dot)
-	if !u.Target.DependentLaunch || u.Grouped || len(dots) == 0 {
+	weights := u.weightsAxis()
+	if !u.Target.DependentLaunch || u.Grouped || weights == nil {
 		return nil
-	}
-	weights := dots[0].Product.Cols
-	if u.Step.Schedule.TransposeC == ir.Yes {
-		weights = dots[0].Product.Rows
 	}
 	prelude := edit.Copies{}.Block(producer)
 	edit.Filter(prelude, func(op *ir.Op) bool {
@@ -29,7 +25,7 @@ func (u *Unit) preludeOf(producer *ir.Block) *ir.Block {
 	edit.Rewrite(prelude, func(b *edit.Builder, op *ir.Op) *ir.Op {
 		switch op.Code {
 		case ir.TMALoad:
-			op.Code, op.Flags, op.Args[0] = ir.TMAPrefetch, 0, b.Int(0)
+			op.Code, op.Flags, op.Args[0], op.Args = ir.TMAPrefetch, 0, b.Int(0), op.Args[:1+len(op.Arg.Shape)]
 		case ir.Loop:
 			trips := 1
 			if bytes := prefetchedBytes(op.Body); bytes > 0 {
@@ -45,6 +41,18 @@ func (u *Unit) preludeOf(producer *ir.Block) *ir.Block {
 		return nil
 	}
 	return prelude
+}
+
+// weightsAxis is the free axis of the first product's second operand, as the program wrote it, or nil.
+func (u *Unit) weightsAxis() *ir.Axis {
+	switch dots := edit.Find(u.Step.Kernel.Body, ir.Dot); {
+	case len(dots) == 0:
+		return nil
+	case u.Step.Schedule.TransposeC == ir.Yes:
+		return dots[0].Product.Rows
+	default:
+		return dots[0].Product.Cols
+	}
 }
 
 // prefetchedBytes counts those of a block's own operations.
