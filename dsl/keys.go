@@ -61,6 +61,7 @@ var keys = []*key{
 	choiceKey("hot_loop", func(s *ir.Schedule) *ir.Choice { return &s.HotLoop }),
 	choiceKey("transpose_c", func(s *ir.Schedule) *ir.Choice { return &s.TransposeC }),
 	choiceKey("persistent", func(s *ir.Schedule) *ir.Choice { return &s.Persistent }),
+	hideable(wordKey("deal", "static dynamic", func(s *ir.Schedule) *ir.Dealing { return &s.Deal })),
 	hideable(countKey("resident", 4, func(s *ir.Schedule) *int { return &s.Resident })),
 	{name: "preshuffle", form: listed, subject: inputTensors, list: func(s *ir.Schedule) *[]string { return &s.Preshuffle }},
 	vectorKey(),

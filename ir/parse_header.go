@@ -27,7 +27,9 @@ func (p *parser) declaration() {
 	case "ring":
 		r := &Ring{}
 		r.Name = p.declare("&", r)
-		p.attributes(map[string]func(){"slots": p.count(&r.Slots), "bytes": p.count(&r.Bytes), "offset": p.count(&r.Offset)})
+		p.attributes(map[string]func(){
+			"slots": p.count(&r.Slots), "bytes": p.count(&r.Bytes), "offset": p.count(&r.Offset), "read_by_producer": flag(&r.ReadByProducer),
+		})
 	case "buffer":
 		p.declareBuffer()
 	case "mma":

@@ -134,6 +134,7 @@ func (p *printer) variable(v *Var) string {
 func (p *printer) ring(r *Ring) string {
 	return p.declare(r, "ring", "&"+r.Name, func() (line attributes) {
 		line.add(true, "slots=%d bytes=%d offset=%d", r.Slots, r.Bytes, r.Offset)
+		line.add(r.ReadByProducer, "read_by_producer")
 		return line
 	})
 }

@@ -6,6 +6,8 @@ type Ring struct {
 	Slots  int
 	Bytes  int // that TMA brings to a slot, at most
 	Offset int // of its mbarriers: Slots that say "full", then Slots that say "free"
+	// ReadByProducer says that the producer's waves also wait for each slot, and release it.
+	ReadByProducer bool
 }
 
 // Fill is how a producer fills a buffer.

@@ -20,6 +20,7 @@ type Schedule struct {
 	HotLoop        Choice
 	TransposeC     Choice
 	Persistent     Choice
+	Deal           Dealing // the tiles, to persistent workgroups
 	Preshuffle     []string
 	Vector         int  // widest access in bytes
 	FastSums       bool // accumulate = fast
@@ -49,6 +50,15 @@ const (
 	ByLaunch  Combining = "launch"  // in a second launch
 	InCluster Combining = "cluster" // in the shared memory of a cluster's first workgroup
 	ByLast    Combining = "last"    // in the workgroup that finishes last, as in Stream-K
+)
+
+// Dealing is how a persistent workgroup finds its next tile.
+type Dealing string
+
+// The ways to deal tiles.
+const (
+	Static  Dealing = "static"  // in turn
+	Dynamic Dealing = "dynamic" // each to the workgroup that asks first
 )
 
 // Choice is a boolean key that may be left out.

@@ -85,6 +85,11 @@ const (
 	// Tally adds Args[2] to a tally, and gives all threads the count before that, through slot Args[0] of Buffer. It
 	// closes the tally if that count is Args[3]. What a workgroup stored before it is seen after any later one.
 	Tally Code = "tally"
+	// Claim adds 1 to a tally, which it first opens if Args[2] holds, and stores the count before that in slot Args[0] of Buffer.
+	// Claimed reads it from there. CloseTally closes a tally that has counted to Args[1].
+	Claim      Code = "claim"
+	Claimed    Code = "claimed"
+	CloseTally Code = "tally.close"
 
 	// Prelude runs Body on one thread before the previous launch has ended, so it may only prefetch.
 	Prelude     Code = "prelude"

@@ -165,6 +165,13 @@ func (v *verifier) tally(op *Op) {
 	v.yields(op, elem.I32, nil)
 }
 
+func (v *verifier) claim(op *Op) {
+	v.buffer(op)
+	v.scalars(op.Args[1:2], elem.I64)
+	v.scalars(op.Args[2:], elem.Bool)
+	v.holds(!v.isIn(Consumer), "a consumer takes its producer's claim")
+}
+
 func (v *verifier) isIn(role Code) bool { return len(v.around) > 0 && v.around[0].Code == role }
 
 func (v *verifier) role(op *Op) {
@@ -181,7 +188,7 @@ func ringOperation(role Code) func(*verifier, *Op) {
 	return func(v *verifier, op *Op) {
 		v.control(op)
 		v.slot(op, op.Ring.Slots)
-		v.holds(v.isIn(role), "it belongs in a %s", role)
+		v.holds(v.isIn(role) || op.Ring.ReadByProducer && v.isIn(Producer), "it belongs in a %s", role)
 	}
 }
 

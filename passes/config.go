@@ -168,6 +168,7 @@ func (c *Config) Name() string {
 	add(step.IsSpecialized() && step.Resident > 1, "resident%d", step.Resident)
 	add(step.Cluster != nil, "cluster_%s%s", clusterName(step), extents(s.Cluster, axes))
 	add(s.Persistent == ir.Yes, "persistent")
+	add(s.Deal == ir.Dynamic, "dynamic")
 	add(s.Vector > 0, "v%d", s.Vector)
 	add(s.BatchInvariant, "invariant")
 	add(s.FastSums, "fast")

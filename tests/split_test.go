@@ -177,7 +177,7 @@ func TestSharesNeedNoClearedWorkspace(t *testing.T) {
 
 func TestParameterHidesANewerKey(t *testing.T) {
 	onEach(t, func(r rig) {
-		for _, name := range []string{"combine", "resident", "batch_invariant"} {
+		for _, name := range []string{"combine", "resident", "batch_invariant", "deal"} {
 			source := strings.ReplaceAll("kernel fill<KEY = 1>(x: f32[N]) -> (y: f32[N]) {\n grid n in N {\n y[n] = x[n] + KEY\n }\n}", "KEY", name)
 			k := ok(tilec.Parse("fill.tile", []byte(source), tilec.Options{Set: settings(fmt.Sprintf("%s=3", name))}))(r)
 			r.equals(r.run(k, tilec.Args{"x": r.tensor(tilec.F32, func() float32 { return 1 }, 2)})["y"], []float64{4, 4})

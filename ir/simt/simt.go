@@ -141,7 +141,7 @@ const (
 	ReadOnly     ir.Flags = 1 << 7 // a GlobalLoad of memory that the kernel never writes
 	OrdersGlobal ir.Flags = 1 << 6 // a Barrier that may lie between two accesses to one tensor
 	Im2col       ir.Flags = 1 << 4 // a TMALoad whose n coordinates are followed by n − 2 offsets within a window
-	OrdersDevice ir.Flags = 1 << 5 // a Barrier beside one thread's FetchAdd, which stands for the workgroup
+	OrdersDevice ir.Flags = 1 << 5 // a FetchAdd that orders other accesses, or a Barrier beside one, which then stands for the workgroup
 )
 
 // Type is a scalar, or a vector of packed elements.

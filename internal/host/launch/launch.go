@@ -172,7 +172,7 @@ func (r *Ready) enqueue(ctx context.Context, q *Queue, slots []int64) error {
 // clearWorkspace removes the half-counted tallies of a launch that was stopped. Only an emulator goes on after that.
 func (r *Ready) clearWorkspace(slots []int64) {
 	e := r.executable
-	if isGrouped := r.workgroups != nil; !isGrouped && slots[e.workspaceBytes] > 0 && e.device.Info().Emulated {
+	if slots[e.workspaceBytes] > 0 && e.device.Info().Emulated {
 		// This fails only if the workspace is gone.
 		_ = e.device.Write(runtime.Pointer(slots[e.workspace]), make([]byte, slots[e.workspaceBytes]))
 	}

@@ -18,7 +18,10 @@ func (b *backend) betweenWorkgroups(op *simt.Value) emit.Value {
 	if op.Code == simt.FetchAdd {
 		add := &ll.InstAtomicRMW{
 			Op: enum.AtomicOpAdd, Dst: pointer, X: b.Get(op.Args[1]), Typ: types.I64,
-			Ordering: enum.AtomicOrderingAcquireRelease, SyncScope: wholeCard,
+			Ordering: enum.AtomicOrderingMonotonic, SyncScope: wholeCard,
+		}
+		if op.Flags&simt.OrdersDevice != 0 {
+			add.Ordering = enum.AtomicOrderingAcquireRelease
 		}
 		b.Insts = append(b.Insts, add)
 		return add

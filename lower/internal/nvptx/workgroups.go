@@ -11,7 +11,11 @@ import (
 func (b *backend) betweenWorkgroups(op *simt.Value) {
 	switch p := b.ptx(); op.Code {
 	case simt.FetchAdd:
-		b.Define(op, p.do("atom.acq_rel.gpu.global.add.u64 %s, [%s], %s;", p.out(types.I64), p.in(b.Get(op.Args[0])), p.in(b.Get(op.Args[1])))[0])
+		order := "relaxed"
+		if op.Flags&simt.OrdersDevice != 0 {
+			order = "acq_rel"
+		}
+		b.Define(op, p.do("atom.%s.gpu.global.add.u64 %s, [%s], %s;", order, p.out(types.I64), p.in(b.Get(op.Args[0])), p.in(b.Get(op.Args[1])))[0])
 	case simt.CompareSwap:
 		b.Define(op, p.do("atom.relaxed.gpu.global.cas.b64 %s, [%s], %s, %s;", p.out(types.I64), p.in(b.Get(op.Args[0])),
 			p.in(b.Get(op.Args[1])), p.in(b.Get(op.Args[2])))[0])

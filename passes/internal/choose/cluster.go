@@ -33,7 +33,8 @@ func (s *search) clusterOptions(c *candidate) ([]cluster, *rejection) {
 		}}
 	}
 	options := []cluster{unclustered}
-	if len(s.planner.windows) > 0 { // an H100 takes up to 8% longer over a convolution in clusters
+	// An H100 takes up to 8% longer over a convolution in clusters.
+	if len(s.planner.windows) > 0 || s.wanted.Deal == ir.Dynamic {
 		return options, nil
 	}
 	for _, axis := range s.lead[:2] {

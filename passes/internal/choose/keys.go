@@ -66,6 +66,8 @@ func (s *stepper) checkKeys(dots []*ir.Op) error {
 		return diag.Errorf(s.at("persistent"), "the grid of %s is known only on the device, so it always runs persistently", s.step.Kernel.Name)
 	case w.Persistent == ir.No && s.planner.request.DeviceTable:
 		return diag.Errorf(s.at("persistent"), "groups that are known only on the device always run persistently")
+	case w.Deal == ir.Dynamic && s.whyNotDynamic(w) != "":
+		return diag.Errorf(s.at("deal"), "deal = dynamic does not fit: %s", s.whyNotDynamic(w))
 	case len(w.Split) > 1 || len(w.Cluster) > 1:
 		return diag.Errorf(s.at("split", "cluster"), "split and cluster each take one axis")
 	}
@@ -105,7 +107,8 @@ func (s *stepper) completeSchedule() error {
 	if c.Persistent == ir.Auto && c.Combine != ir.ByLaunch && c.Combine != "" {
 		c.Persistent = choice(c.Combine == ir.ByLast)
 	} else if c.Persistent == ir.Auto {
-		c.Persistent = choice(!s.IsStatic() || s.planner.request.DeviceTable || s.step.IsSpecialized())
+		c.Persistent = choice(!s.IsStatic() || s.planner.request.DeviceTable || s.step.IsSpecialized() || c.Deal == ir.Dynamic)
 	}
+	s.chooseDeal()
 	return nil
 }

@@ -37,7 +37,7 @@ func (p *planner) cutRow(k *ir.Kernel) ([]*ir.Kernel, error) {
 			wanted.Cluster = nil
 		}
 	}
-	leavesOpen := len(wanted.Block) == 0 && wanted.Split == nil && wanted.Pad == nil && wanted.Persistent != ir.Yes
+	leavesOpen := len(wanted.Block) == 0 && wanted.Split == nil && wanted.Pad == nil && wanted.Persistent != ir.Yes && wanted.Deal != ir.Dynamic
 	mayCut := leavesOpen && !isGrouped(p.request) && rows.CanCut(k, axis)
 	fits := func(parts int) bool { return p.knows(binary(formula.Le, extent, parts*mostHeld)) }
 	switch {

@@ -64,6 +64,8 @@ func (s *search) whyNotCombine(combine ir.Combining) string {
 	case combine == ir.ByLaunch:
 	case s.planner.request.Grouped:
 		return "the launch is grouped"
+	case w.Deal == ir.Dynamic:
+		return "its tiles are dealt dynamically"
 	case s.Extent(s.split) == nil || !edit.Is(loop.Args[0], 0):
 		return "the range of " + s.split.Name + " does not begin at 0, or depends on data"
 	case len(edit.Find(after, ir.Dot)) > 0:

@@ -97,5 +97,10 @@ func (o *Outline) IsStatic() bool {
 	return !slices.ContainsFunc(o.Grid, func(decl *ir.Op) bool { return o.Extent(decl.Axis) == nil })
 }
 
+// TilesAreAlike reports whether the host knows the length of every loop, so that all tiles take equally long.
+func (o *Outline) TilesAreAlike() bool {
+	return !slices.ContainsFunc(o.Axes, func(axis *ir.Axis) bool { return o.Decl(axis).Code == ir.For && o.Extent(axis) == nil })
+}
+
 // Subscripts returns those of an access to a tensor.
 func Subscripts(access *ir.Op) []*ir.Op { return access.Args[:len(access.Arg.Shape)] }

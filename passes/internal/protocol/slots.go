@@ -174,7 +174,7 @@ func (v *verifier) findSlots(roles []*graph) (slots []*slot) {
 			switch s := byFull[e.mbarrier.lo]; {
 			case e.op.Code == simt.MbarrierWait && s == nil && !slices.Contains(waited, e.mbarrier.lo):
 				waited = append(waited, e.mbarrier.lo)
-			case isOneOf(e.op, simt.TMALoad, simt.MbarrierArriveOnCopy, simt.MbarrierArrive) && s != nil && s.free == noMbarrier &&
+			case isOneOf(e.op, simt.MbarrierExpect, simt.TMALoad, simt.MbarrierArriveOnCopy, simt.MbarrierArrive) && s != nil && s.free == noMbarrier &&
 				paired < len(waited):
 				s.free, s.isShared = waited[paired], isShared[waited[paired]]
 				paired++
@@ -260,6 +260,8 @@ func (v *verifier) checkFiller(role *graph, s *slot, count int16) (perLap arriva
 		case e.bytes.meets(s.hull) && (code == simt.AsyncCopy || code == simt.TMALoad && e.mbarrier.lo != s.full) && s.holds(e.bytes):
 			f.begun, f.copying = true, true
 			return code == simt.AsyncCopy || v.fail(e.op, "copies to the same memory complete on different mbarriers")
+		case e.mbarrier.lo == s.full && code == simt.MbarrierWait && f.acquired:
+			return v.fail(e.op, "a warp waits for a slot that it has yet to fill")
 		case e.mbarrier.lo != s.full || code == simt.MbarrierWait || code == simt.MbarrierInit:
 			return true
 		case code == simt.TMALoad:
@@ -311,7 +313,7 @@ func (v *verifier) checkReader(role *graph, s *slot, count int16) (perLap arriva
 		r.store = stores.advance(r.store, e, r.storers, warps)
 		switch code, byAll := e.op.Code, e.threads.whole.covers(warps); {
 		case e.isAccess():
-			if !s.holds(e.bytes) || code == simt.TMALoad || code == simt.AsyncCopy {
+			if !s.holds(e.bytes) || v.fills[e.op] { // a role that also fills the slot is checked as a filler
 				return true
 			}
 			if r.generic && e.readsAsync() && slices.ContainsFunc(s.byThreads, e.bytes.meets) {

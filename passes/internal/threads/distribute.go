@@ -188,6 +188,8 @@ func (d *distributor) value(op *ir.Op) *tile {
 		return d.shareLoad(op)
 	case ir.Tally:
 		return d.tally(op)
+	case ir.Claimed:
+		return scalarTile(d.Emit(simt.SharedLoad, simt.Of(elem.I32), 0, d.slotOffset(op)))
 	case ir.Dot:
 		return d.dot(op)
 	case ir.Accumulate:
@@ -256,6 +258,10 @@ func (d *distributor) statement(op *ir.Op) {
 		d.Do(simt.ClusterMeet, 0)
 	case ir.OpenTally:
 		d.openTally(op)
+	case ir.Claim:
+		d.claim(op)
+	case ir.CloseTally:
+		d.closeTally(op)
 	case ir.TMAStore:
 		d.tmaStore(op)
 	case ir.TMAStoreWait:

@@ -83,9 +83,13 @@ func (d *distributor) prepareCopies() {
 		if d.isFilled(ring, ir.ByStores) {
 			fillers += d.Step.ProducerThreads / d.Target.WaveSize
 		}
+		readers := d.Step.Threads / d.Target.WaveSize * d.Step.ClusterSize
+		if ring.ReadByProducer {
+			readers += d.Step.ProducerThreads / d.Target.WaveSize
+		}
 		for slot := range ring.Slots {
 			d.Do(simt.MbarrierInit, int64(fillers), d.mbarrierAt(ring, d.Int(slot), false))
-			d.Do(simt.MbarrierInit, int64(d.Step.Threads/d.Target.WaveSize*d.Step.ClusterSize), d.mbarrierAt(ring, d.Int(slot), true))
+			d.Do(simt.MbarrierInit, int64(readers), d.mbarrierAt(ring, d.Int(slot), true))
 		}
 	}
 	d.Do(simt.MbarrierFence, 0)
@@ -102,7 +106,7 @@ func (d *distributor) mbarrierAt(ring *ir.Ring, slot *simt.Value, free bool) *si
 
 // isFilled reports whether some buffer of a ring is filled in one of the given ways.
 func (d *distributor) isFilled(ring *ir.Ring, ways ...ir.Fill) bool {
-	return slices.ContainsFunc(edit.Find(d.Code.Body, ir.AsyncCopy, ir.SharedStore), func(op *ir.Op) bool {
+	return slices.ContainsFunc(edit.Find(d.Code.Body, ir.AsyncCopy, ir.SharedStore, ir.Claim), func(op *ir.Op) bool {
 		return op.Buffer.Ring == ring && slices.Contains(ways, op.Buffer.Fill)
 	})
 }
@@ -181,7 +185,7 @@ func (d *distributor) synchronizeRing(op *ir.Op) {
 // fillsThatThreadsRead lists how the memory is filled that threads load from between a release and
 // the wait before it. Such loads go through the generic proxy, and TMA through the async proxy.
 func (d *distributor) fillsThatThreadsRead(release *ir.Op) (fills []ir.Fill) {
-	for _, op := range edit.Find(d.Code.Body, ir.ConsumerWait, ir.SharedLoad, ir.Gather, ir.ConsumerRelease) {
+	for _, op := range edit.Find(d.Code.Body, ir.ConsumerWait, ir.SharedLoad, ir.Gather, ir.Claimed, ir.ConsumerRelease) {
 		switch {
 		case op == release:
 			return fills

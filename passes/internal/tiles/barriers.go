@@ -69,7 +69,7 @@ func accessesOf(op *ir.Op) (list []access) {
 		window.buffer, window.refills = op.Buffer, op.Flags&ir.Refill != 0
 		return []access{window}
 	case op.Buffer != nil && !op.Buffer.IsAsynchronous():
-		return []access{slotAccess(op, op.Code != ir.SharedLoad && op.Code != ir.PartLoad)}
+		return []access{slotAccess(op, op.Code != ir.SharedLoad && op.Code != ir.PartLoad && op.Code != ir.Claimed)}
 	}
 	for _, arg := range op.Args {
 		if isInPlace(arg) && arg.Buffer.Ring == nil {

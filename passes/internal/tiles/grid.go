@@ -12,7 +12,8 @@ import (
 )
 
 // The launch is one-dimensional: each workgroup turns its number into a tile of every grid axis. A
-// persistent workgroup repeats that for every tile whose number is its own plus a multiple of the launch's size.
+// persistent workgroup repeats that for every tile whose number is its own plus a multiple of the launch's size,
+// or for those that it claims (dealing.go).
 //
 // The tiles of a product are numbered in bands of a few rows, each band column by column, so that the
 // workgroups that run together share their operands in the cache. With 4 × 3 tiles and bands of 2:
@@ -38,7 +39,7 @@ func (t *tiler) launchGrid() {
 		t.Workgroups = formula.Binary(formula.Mul, t.staticTiles(), formula.Int(t.Step.Ways))
 	case !t.Step.IsPersistent():
 		t.Workgroups = t.staticTiles()
-	case t.IsStatic() && !t.Grouped && t.tilesAreAlike():
+	case t.IsStatic() && !t.Grouped && t.TilesAreAlike():
 		// The fewest workgroups that need no more rounds leave the others' share of the cache to them.
 		rounds := formula.Binary(formula.CeilDiv, t.staticTiles(), resident)
 		clusters := formula.Binary(formula.CeilDiv, t.staticTiles(), formula.Binary(formula.Mul, rounds, formula.Int(t.Step.ClusterSize)))
@@ -54,6 +55,10 @@ func (t *tiler) launchGrid() {
 	}
 	if t.Step.IsPersistent() {
 		t.cursor = t.Declare("next", t.position)
+	}
+	if t.Step.Schedule.Deal == ir.Dynamic {
+		t.dealer = t.newDealer()
+		defer t.closeDeal()
 	}
 	groups := formula.Name(abi.Groups)
 	switch {
@@ -75,10 +80,6 @@ func (t *tiler) launchGrid() {
 func (t *tiler) residentClusters() *formula.Expr {
 	workgroups := formula.Binary(formula.Mul, formula.Name(abi.Units), formula.Int(t.Step.Resident))
 	return formula.Binary(formula.Div, workgroups, formula.Int(t.Step.ClusterSize))
-}
-
-func (t *tiler) tilesAreAlike() bool {
-	return !slices.ContainsFunc(edit.Find(t.Step.Kernel.Body, ir.For), func(loop *ir.Op) bool { return t.Extent(loop.Axis) == nil })
 }
 
 // byDie renumbers workgroups, which the dies take in turn, so that each die has one run of tiles.
@@ -221,14 +222,18 @@ func (t *tiler) grid(decl *ir.Op) {
 	}
 	next, step := t.Get(t.cursor), t.Op(ir.Workgroups, elem.I32)
 	t.acquire(t.Less(next, total))
-	if !t.Grouped && len(nest) == len(t.Grid) {
+	switch isWholeGrid := !t.Grouped && len(nest) == len(t.Grid); {
+	case t.dealer != nil:
+		t.walkClaims(total, isWholeGrid, work)
+	case isWholeGrid:
 		t.Loop(next, total, step, 0, work)
 		return
+	default:
+		t.Loop(next, total, step, 0, func(position *ir.Op) {
+			work(position)
+			t.Set(t.cursor, t.Math(ir.Add, position, step))
+		})
 	}
-	t.Loop(next, total, step, 0, func(position *ir.Op) {
-		work(position)
-		t.Set(t.cursor, t.Math(ir.Add, position, step))
-	})
 	t.Set(t.cursor, t.Math(ir.Sub, t.Get(t.cursor), total))
 }
 

@@ -20,12 +20,14 @@ func (u *Unit) preludeOf(producer *ir.Block) *ir.Block {
 	}
 	prelude := edit.Copies{}.Block(producer)
 	edit.Filter(prelude, func(op *ir.Op) bool {
-		return op.Code == ir.TMALoad && op.Buffer.Axes.Has(weights) && u.Step.Windows[op.Buffer.Name] == nil || !isProducers(op) && op.Code != ir.If
+		return op.Code == ir.TMALoad && op.Buffer.Axes.Has(weights) && u.Step.Windows[op.Buffer.Name] == nil || !isProducers(op) && op.Ring == nil && op.Code != ir.If
 	})
 	edit.Rewrite(prelude, func(b *edit.Builder, op *ir.Op) *ir.Op {
 		switch op.Code {
 		case ir.TMALoad:
 			op.Code, op.Flags, op.Args[0], op.Args = ir.TMAPrefetch, 0, b.Int(0), op.Args[:1+len(op.Arg.Shape)]
+		case ir.Claimed: // which only the next tile needs
+			return b.Int(0)
 		case ir.Loop:
 			trips := 1
 			if bytes := prefetchedBytes(op.Body); bytes > 0 {

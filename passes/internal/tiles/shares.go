@@ -34,7 +34,7 @@ type Shares struct {
 // Workspace is the bytes that the step needs for its tallies and shares, or nil.
 func (u *Unit) Workspace() *formula.Expr {
 	if u.Shares.count == nil {
-		return nil
+		return u.dealerEnd
 	}
 	return formula.Binary(formula.Add, u.Shares.offset, formula.Binary(formula.Mul, u.Shares.count, formula.Int(u.Shares.Bytes)))
 }

@@ -47,7 +47,9 @@ func Specialize(u *Unit) error {
 	consumer := &ir.Block{Ops: slices.Concat(b.Ops, u.Code.Body.Ops, tail.Ops)}
 	producer := edit.Copies{}.Block(consumer)
 	edit.Filter(consumer, func(op *ir.Op) bool { return !isProducers(op) })
-	edit.Filter(producer, func(op *ir.Op) bool { return isProducers(op) || !isConsumers(op) })
+	edit.Filter(producer, func(op *ir.Op) bool {
+		return isProducers(op) || !isConsumers(op) || op.Ring != nil && op.Ring.ReadByProducer
+	})
 	if stores := edit.Find(consumer, ir.TMAStore); len(stores) > 0 {
 		consumer.Ops = append(consumer.Ops, &ir.Op{Code: ir.TMAStoreWait, Span: stores[0].Span})
 	}
@@ -71,14 +73,14 @@ func fillsRing(op *ir.Op) bool {
 	switch op.Code {
 	case ir.TMALoad, ir.AsyncCopy:
 		return true
-	case ir.SharedStore:
+	case ir.SharedStore, ir.Claim:
 		return op.Buffer.Fill == ir.ByStores
 	}
 	return false
 }
 
 func isProducers(op *ir.Op) bool {
-	return fillsRing(op) || op.Code == ir.ProducerAcquire || op.Code == ir.ProducerCommit || op.Code == ir.ProducerTail
+	return fillsRing(op) || slices.Contains([]ir.Code{ir.ProducerAcquire, ir.ProducerCommit, ir.ProducerTail, ir.CloseTally}, op.Code)
 }
 
 func isConsumers(op *ir.Op) bool {
@@ -111,7 +113,13 @@ func (r ringCursor) assignSlots(block *ir.Block) {
 	slot, phase := head.Assume(head.Get(r.slot), r.ring.Slots), head.Get(r.phase)
 	acquire := head.Op(ir.ProducerAcquire, elem.None, slot, phase)
 	acquire.Ring = r.ring
-	head.Op(ir.ConsumerWait, elem.None, slot, phase).Ring = r.ring
+	commit := &edit.Builder{Span: head.Span}
+	commit.Op(ir.ProducerCommit, elem.None, slot).Ring = r.ring
+	if r.ring.ReadByProducer { // which would otherwise wait for its own commit
+		commit.Op(ir.ConsumerWait, elem.None, slot, phase).Ring = r.ring
+	} else {
+		head.Op(ir.ConsumerWait, elem.None, slot, phase).Ring = r.ring
+	}
 
 	lastFill, lastUse := r.useSlot(block, slot)
 	for _, op := range block.Ops {
@@ -120,8 +128,6 @@ func (r ringCursor) assignSlots(block *ir.Block) {
 		}
 	}
 	r.ring.Bytes = max(r.ring.Bytes, int(acquire.Bits))
-	commit := &edit.Builder{Span: head.Span}
-	commit.Op(ir.ProducerCommit, elem.None, slot).Ring = r.ring
 
 	tail := &edit.Builder{Span: head.Span}
 	tail.Op(ir.ConsumerRelease, elem.None, slot).Ring = r.ring

@@ -26,6 +26,7 @@ type Unit struct {
 	// each of its operands whether it changes with the iteration.
 	Prefetched map[*ir.Var][]bool
 	Shares     Shares
+	dealerEnd  *formula.Expr // in the workspace, if the step has a dealer's tally there
 }
 
 // window is where an axis's tile lies now.
@@ -56,6 +57,7 @@ type tiler struct {
 	deferred  map[*ir.Op]*deferral // by Set
 	cursor    *ir.Var              // a persistent workgroup's next tile
 	position  *ir.Op               // the tile of a workgroup that has only one
+	dealer    *dealer              // if tiles are dealt dynamically
 	piece     *piece               // of the split loop, where its shares meet within the launch
 }
 

@@ -248,6 +248,7 @@ func (g *generator) keys() map[string]string {
 		{10, "hot_loop", g.word("true false")},
 		{4, "transpose_c", g.word("true false")},
 		{4, "persistent", g.word("true false")},
+		{5, "deal", g.word("dynamic dynamic static")},
 		{12, "cluster", pick(g, g.tiled...).name + ":2"},
 		{3, "combine", g.word("last last cluster launch")},
 		{16, "resident", "2"},
