@@ -100,7 +100,7 @@ func (c *Config) Key() string {
 		fmt.Fprintln(&key, guard.Holds)
 	}
 	for i, step := range c.plan.Steps {
-		fmt.Fprintln(&key, step.Threads, step.Resident, step.SumsInPlace)
+		fmt.Fprintln(&key, step.Threads, step.Resident, step.SumsInPlace, step.Schedule.Deal == ir.Dynamic)
 		if step.Schedule.Combine == ir.ByLast {
 			fmt.Fprintln(&key, step.Workload.Handover)
 		}

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"tilec/internal/cost"
 )
 
@@ -37,7 +39,8 @@ func spread(values []float64) string {
 	if len(values) == 0 {
 		return "nothing"
 	}
-	return fmt.Sprintf("%.1f%% at the median, %.1f%% at the 90th percentile, %.1f%% at worst", at(0.5), at(0.9), at(1))
+	return fmt.Sprintf("%.1f%% on average, %.1f%% at the median, %.1f%% at the 90th percentile, %.1f%% at worst",
+		100*floats.Sum(values)/float64(len(values)), at(0.5), at(0.9), at(1))
 }
 
 func (c *gemm) describe(estimates []float64, pick int) {

@@ -69,7 +69,13 @@ func (t *trial) list(data *pools) error {
 		return err
 	}
 	t.device = data.device
-	t.candidates, err = kernel.Candidates(t.device, max(*most, *reuse), t.sets[0])
+	if t.candidates, err = kernel.Candidates(t.device, max(*most, *reuse), t.sets[0]); err != nil {
+		return err
+	}
+	// The untuned one would search again when it is timed. The kernel itself remembers what it has planned.
+	scheduleOf(t.candidates[0])
+	t.candidates[0].Kernel = kernel
+	_, err = kernel.Plan(t.device, t.sets[0])
 	return err
 }
 

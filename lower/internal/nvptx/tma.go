@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 
+	"github.com/llir/llvm/ir/constant"
 	"github.com/llir/llvm/ir/enum"
 	"github.com/llir/llvm/ir/types"
 
@@ -64,12 +65,13 @@ func (b *backend) tma(op *simt.Value) {
 	}
 }
 
+// The cache policies, as CUTLASS encodes them. createpolicy cannot make the first, and with its
+// evict_normal an H100 takes up to 45% longer over tiles that several workgroups copy.
+const noPolicy, evictFirst = 0x1000 << 48, 0x12F0 << 48
+
 func (b *backend) cachePolicy(isTransient *simt.Value) emit.Value {
-	policy := func(priority string) emit.Value {
-		p := b.ptx()
-		return p.compute("createpolicy.fractional.L2::%s.b64 %s, 1.0;", priority, p.out(types.I64))[0]
-	}
-	return b.NewSelect(b.NewICmp(enum.IPredEQ, b.Get(isTransient), emit.I32(0)), policy("evict_normal"), policy("evict_first"))
+	isPlain := b.NewICmp(enum.IPredEQ, b.Get(isTransient), emit.I32(0))
+	return b.NewSelect(isPlain, constant.NewInt(types.I64, noPolicy), constant.NewInt(types.I64, evictFirst))
 }
 
 // completeAbsent tells each workgroup that a copy goes to of the bytes that will not come.
@@ -78,9 +80,9 @@ func (b *backend) completeAbsent(load *simt.Value, bytes emit.Value) {
 	if p := b.ptx(); load.Imm == 0 {
 		p.do("@%s mbarrier.complete_tx.relaxed.cta.shared::cta.b64 %s, %s;", p.in(some), p.at(load.Args[2]), p.in(bytes))
 	}
-	base, constant := load.Args[2].Offset()
+	base, offset := load.Args[2].Offset()
 	for rank := range bits.OnesCount64(uint64(load.Imm)) {
 		p, remote := b.ptx(), b.apply("mapa.shared::cluster.u32", b.shared.Type(), b.sharedAddress(base), emit.I32(rank))
-		p.do("@%s mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [%s+%d], %s;", p.in(some), p.in(remote), constant, p.in(bytes))
+		p.do("@%s mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [%s+%d], %s;", p.in(some), p.in(remote), offset, p.in(bytes))
 	}
 }

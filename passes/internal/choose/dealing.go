@@ -25,8 +25,10 @@ func (s *stepper) whyNotDynamic(schedule ir.Schedule) string {
 // chooseDeal deals tiles dynamically where the host cannot tell that taking turns is fair.
 func (s *stepper) chooseDeal() {
 	c := &s.step.Schedule
-	mayBeUnequal := s.planner.request.Grouped || !s.IsStatic() || !s.TilesAreAlike()
-	if c.Deal == "" && mayBeUnequal && len(s.claimed) > 0 && s.whyNotDynamic(*c) == "" {
+	// A producer hides a claim's latency, so beside one even the short tiles at the ends of groups are reason enough.
+	pays := !s.TilesAreAlike() || s.step.IsSpecialized() && (s.planner.request.Grouped || !s.IsStatic())
+	isCramped := s.step.ProducerRegisters == leastProducerRegisters // it would spill the claims' state
+	if c.Deal == "" && pays && !isCramped && len(s.claimed) > 0 && s.whyNotDynamic(*c) == "" {
 		c.Deal = ir.Dynamic
 	}
 }

@@ -88,14 +88,19 @@ func (s *search) anySizes() *cost.Sizes {
 
 // sample is one launch that the menu should serve.
 type sample struct {
-	batch int64
-	sizes *cost.Sizes
+	batch  int64
+	sizes  *cost.Sizes
+	weight float64 // how many it stands for
 }
 
 func (s *search) samples() (list []sample) {
 	for step := range batchesPerOctave*int(math.Log2(largestBatch)) + 1 {
 		batch := int64(math.Round(math.Exp2(float64(step) / batchesPerOctave)))
-		if batch < 32 && step%(batchesPerOctave/2) != 0 { // nothing changes that quickly there
+		weight := 1
+		if batch < 32 { // nothing changes that quickly there
+			weight = batchesPerOctave / 2
+		}
+		if step%weight != 0 {
 			continue
 		}
 		standIns := map[string]int64{}
@@ -106,7 +111,7 @@ func (s *search) samples() (list []sample) {
 			}
 		}
 		standIns[s.batch] = batch
-		list = append(list, sample{batch, s.sizesOf(s.withSizes(standIns))})
+		list = append(list, sample{batch, s.sizesOf(s.withSizes(standIns)), float64(weight)})
 	}
 	return list
 }
@@ -169,7 +174,7 @@ func (c *candidate) kindOfWork() kindOfWork {
 
 // cover picks the entries that leave the least slowdown. It adds the most useful one until all samples
 // are served well enough, and then lets each give way to a better one.
-func cover(entries []entry) (menu []entry) {
+func cover(entries []entry, samples []sample) (menu []entry) {
 	served := func(menu []entry) []float32 {
 		least := slices.Repeat([]float32{math.MaxFloat32}, len(entries[0].slowdowns))
 		for _, e := range menu {
@@ -185,7 +190,7 @@ func cover(entries []entry) (menu []entry) {
 			loss := 0.0
 			for i, slowdown := range e.slowdowns {
 				excess := float64(min(least[i], slowdown)) - 1
-				loss += excess * (1 + 10*excess) // one bad batch counts for more than many fair ones
+				loss += samples[i].weight * excess * (1 + 10*excess) // one bad batch counts for more than many fair ones
 			}
 			if loss < lowest {
 				best, lowest = e, loss
@@ -214,7 +219,7 @@ type pinnedEntry struct {
 // pickFromMenu makes the menu, and returns the variant that the launch takes from it.
 func (s *search) pickFromMenu(variants []*variant) *variant {
 	samples := s.samples()
-	menu := cover(s.entriesFor(variants, samples))
+	menu := cover(s.entriesFor(variants, samples), samples)
 	bestSample := func(e entry) int { return slices.Index(e.slowdowns, slices.Min(e.slowdowns)) }
 	slices.SortStableFunc(menu, func(a, b entry) int { return cmp.Compare(bestSample(a), bestSample(b)) })
 

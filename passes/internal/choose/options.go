@@ -221,7 +221,7 @@ func needsProducer(w ir.Schedule) bool {
 // Such a tile can fill the last round where no power of two does.
 func (s *search) finerTiles(c *candidate, which int) (tiles []int) {
 	axis, unit := s.lead[which], 32
-	if c.fits[0].MMA.ReadsShared || s.planner.exploring {
+	if c.specialized || c.fits[0].MMA.ReadsShared || s.planner.exploring {
 		unit = 16
 	}
 	if s.fixedTile(axis) != 0 || s.Decl(axis).Code == ir.Whole || c.tiles[which]%64 != 0 {

@@ -57,9 +57,12 @@ func (s *search) consumerRegisters(c *candidate) int {
 	return min(s.target.Registers, (all-s.producerRegisters(c)*plan.WarpgroupThreads)/c.threads) / registerGranule * registerGranule
 }
 
+// leastProducerRegisters is all that three warpgroups leave.
+const leastProducerRegisters = 32
+
 // producerRegisters is what a producer's threads keep.
 func (s *search) producerRegisters(c *candidate) int {
-	const least, usual, perCopy, most = 32, 40, 4, 104
+	const usual, perCopy, most = 40, 4, 104
 	switch {
 	case c.producerThreads > s.target.WaveSize:
 		wanted := usual + perCopy*s.producerCopies(c)
@@ -68,7 +71,7 @@ func (s *search) producerRegisters(c *candidate) int {
 		}
 		return min(edit.CeilDiv(wanted, registerGranule)*registerGranule, most, s.evenShare(c.threads+plan.WarpgroupThreads))
 	case c.threads > 2*plan.WarpgroupThreads:
-		return least
+		return leastProducerRegisters
 	}
 	return usual
 }

@@ -24,6 +24,9 @@ func (s *search) shortlist(fitting []*candidate) []*candidate {
 				if c.tiles[which] = tile; s.complete(c) == nil {
 					all = append(all, c)
 				}
+				if c := s.withWaveForEach16(seed, tile); which == 1 && c != nil {
+					all = append(all, c)
+				}
 			}
 		}
 	}
@@ -36,6 +39,19 @@ func (s *search) shortlist(fitting []*candidate) []*candidate {
 		}
 	}
 	return best
+}
+
+// withWaveForEach16 gives a short tile so many columns, and a wave for each 16 of them, as 112 needs. It returns nil if that does not fit.
+func (s *search) withWaveForEach16(seed *candidate, columns int) *candidate {
+	const mostRows, mostWaves = 16, 8
+	if !seed.specialized || !seed.swapped || seed.tiles[0] > mostRows || columns > 16*mostWaves || s.wanted.Warps != nil || seed.coresident > 1 || len(s.columns) == 0 {
+		return nil
+	}
+	c := seed.choices()
+	if c.tiles[1], c.warps = columns, [3]int{1, columns / 16, 1}; s.complete(c) != nil {
+		return nil
+	}
+	return c
 }
 
 // choices returns a candidate from which nothing has followed yet.

@@ -27,7 +27,12 @@ func (d *distributor) specialized(producer, consumer *ir.Block, prelude []*ir.Op
 	wave, producerWave := d.Uniform(d.With(ir.Div, d.Thread(threads), d.Target.WaveSize)), d.Step.Threads/d.Target.WaveSize
 	isProducer := d.With(ir.Eq, wave, producerWave)
 	d.isFirstProducer = isProducer
-	d.Do(simt.LaunchDependents, 0)
+	// The launches after a stream of weights begin when its last copy has. If they began at once, their own
+	// preludes would take its bandwidth, and be evicted by it: 2 to 5 µs in each layer of a model on an H100.
+	admitsLate := len(prelude) > 0
+	if !admitsLate {
+		d.Do(simt.LaunchDependents, 0)
+	}
 	d.When(isProducer, func() { d.byOneLane(d.prepareCopies) }, nil)
 	if d.Step.WorkgroupsInCluster() > 1 {
 		d.Do(simt.ClusterBarrier, 0)
@@ -55,6 +60,9 @@ func (d *distributor) specialized(producer, consumer *ir.Block, prelude []*ir.Op
 			d.producing = true
 			d.rereadThread()
 			d.block(producer)
+			if admitsLate {
+				d.Do(simt.LaunchDependents, 0)
+			}
 		}, nil)
 	})
 	if d.Step.ClusterSize > 1 { // no workgroup may leave while another can still arrive on its mbarriers

@@ -34,7 +34,11 @@ func (t *tiler) isTransient(load *ir.Op) *ir.Op {
 	}
 	holds := t.launch(outweighs, elem.I32)
 	for _, decl := range t.Grid {
-		if w := t.windows[decl.Axis]; !t.differsAlong(load, decl.Axis) {
+		switch w := t.windows[decl.Axis]; {
+		case t.differsAlong(load, decl.Axis):
+		case t.reach(decl.Axis) == 1: // such an axis hardly ever has one tile
+			return nil
+		default:
 			holds = t.Select(t.Less(t.Int(t.reach(decl.Axis)), t.Math(ir.Sub, w.end, w.start)), t.Int(0), holds)
 		}
 	}
