@@ -12,7 +12,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/internal/**", "!${config-path}/internal/host/**", "!${config-path}/internal/client/**", "!${config-path}/internal/testenv/**", "!$test"]
           deny: [{pkg: tilec, desc: "internal lies below the compiler; what drives it goes in internal/host"}]
-          allow: [tilec/internal/atomicfile, tilec/internal/diag, tilec/internal/formula, tilec/ir/elem]
+          allow: [tilec/internal/atomicfile, tilec/internal/cost, tilec/internal/diag, tilec/internal/formula, tilec/internal/menu, tilec/ir/elem]
         ir:
           list-mode: lax
           files: ["${config-path}/ir/**", "!$test"]
@@ -27,7 +27,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/passes/**", "!$test"]
           deny: [{pkg: tilec, desc: "of the compiler, passes knows only ir"}]
-          allow: [tilec/internal/abi, tilec/internal/cost, tilec/internal/diag, tilec/internal/formula, tilec/internal/menu, tilec/ir, tilec/passes/internal]
+          allow: [tilec/internal/abi, tilec/internal/cost, tilec/internal/diag, tilec/internal/formula, tilec/internal/menu, tilec/internal/planned, tilec/ir, tilec/passes/internal]
         lower:
           list-mode: lax
           files: ["${config-path}/lower/**", "!$test"]

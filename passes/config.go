@@ -7,9 +7,8 @@ import (
 	"strings"
 
 	"tilec/internal/abi"
-	"tilec/internal/cost"
 	"tilec/internal/diag"
-	"tilec/internal/menu"
+	"tilec/internal/planned"
 	"tilec/ir"
 	"tilec/passes/internal/choose"
 	"tilec/passes/internal/edit"
@@ -41,8 +40,16 @@ func Plan(k *ir.Kernel, r Request) (config *Config, err error) {
 // Schedule returns the schedule with the compiler's choices filled in.
 func (c *Config) Schedule() ir.Schedule { return c.main().Schedule }
 
-// ScheduleOf is the same for one of its launches.
-func (c *Config) ScheduleOf(step int) ir.Schedule { return c.plan.Steps[step].Schedule }
+func init() {
+	planned.Of = func(config any) planned.Details {
+		p := config.(*Config).plan
+		details := planned.Details{Menu: p.Menu, Remarks: p.Remarks, Workload: &p.Steps[0].Workload}
+		for _, step := range p.Steps {
+			details.Blocks = append(details.Blocks, step.Schedule.Block)
+		}
+		return details
+	}
+}
 
 func (c *Config) main() *plan.Step { return c.plan.Steps[c.plan.Main] }
 
@@ -68,22 +75,13 @@ func (c *Config) Estimate() float64 {
 	return rates.LaunchMicros + cycles/(1000*rates.GHz)
 }
 
-// Workload describes a kernel with products as the cost model sees it.
-func (c *Config) Workload() cost.Workload { return c.plan.Steps[0].Workload }
-
 // Guards lists the conditions under which the variant is right.
 func (c *Config) Guards() []abi.Guard { return c.plan.Guards }
-
-// Menu says which other launches the search holds for, and how they pick among its variants.
-func (c *Config) Menu() menu.Menu { return c.plan.Menu }
 
 // Warnings says where the variant misses the fastest instructions.
 func (c *Config) Warnings() []*diag.Diagnostic {
 	return append(c.source.DroppedProbes(), c.plan.Warnings...)
 }
-
-// Remarks says which fast paths the variant declines, where, and what would keep them.
-func (c *Config) Remarks() []*diag.Diagnostic { return c.plan.Remarks }
 
 // ShortSums reports whether an instruction accumulates with fewer bits than f32.
 func (c *Config) ShortSums() bool {

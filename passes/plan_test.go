@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"tilec/internal/planned"
 	"tilec/ir"
 	"tilec/passes"
 )
@@ -24,8 +25,8 @@ func BenchmarkPlan(b *testing.B) {
 			for b.Loop() {
 				config, err := passes.Plan(k, r)
 				require.NoError(b, err)
-				b.ReportMetric(float64(len(config.Menu().Costs)), "variants")
-				b.ReportMetric(float64(len(config.Menu().Costs[0].String())), "formula-bytes")
+				b.ReportMetric(float64(len(planned.Of(config).Menu.Costs)), "variants")
+				b.ReportMetric(float64(len(planned.Of(config).Menu.Costs[0].String())), "formula-bytes")
 			}
 		})
 	}

@@ -11,6 +11,7 @@ import (
 	"tilec/bench/internal/timings"
 	"tilec/dsl"
 	"tilec/internal/cost"
+	"tilec/internal/planned"
 	"tilec/ir"
 	"tilec/ir/target"
 	"tilec/passes"
@@ -59,10 +60,11 @@ func (c *gemm) fastest() float64 {
 
 func readSets() (sets []*set, err error) {
 	if flag.NArg() > 0 {
-		s := &set{target: "sm_90a", start: cost.Nominal, pull: 4e-5, absolute: 0.1}
+		s := &set{target: "sm_90a", start: cost.Nominal, pull: 4e-5, absolute: 0.1, kept: []string{"ThreeUnpack", "TwoSlots"}} // too few long launches have these
 		// These are 0 for other targets, from where no factor could move them.
 		k := &s.start
 		k.WaveWait, k.WaveStart, k.ScaleStart, k.MeetElement, k.Crowding, k.SharedRows = 20, 20, 500, 0.3, 0.5, 300
+		k.RereadPower = 0.05
 		for _, path := range append(flag.Args(), *judged) {
 			if err := s.readOurs(path); err != nil {
 				return nil, err
@@ -214,7 +216,7 @@ func (v *variant) plan(card *target.Target, t timings.Timing) error {
 	}
 	config, err := passes.Plan(v.kernel, request)
 	if err == nil {
-		v.workload = config.Workload()
+		v.workload = *planned.Of(config).Workload
 	}
 	return err
 }

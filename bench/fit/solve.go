@@ -53,13 +53,8 @@ func (s *set) fit() *cost.Constants {
 		floats.Scale(1/math.Sqrt(float64(len(s.fitted))), list)
 		return append(list, floats.ScaleTo(make([]float64, len(x)), math.Sqrt(s.pull), x)...)
 	}
-	// A mixture that is never the longest has no gradient, so the fit starts with each in the lead.
 	var best []float64
-	for _, favoured := range []string{"", "MemoryBound.Memory", "PowerBound.Matrix"} {
-		x := make([]float64, len(fieldsOf(&cost.Constants{})))
-		if i := slices.IndexFunc(fieldsOf(&cost.Constants{}), func(f field) bool { return f.name == favoured }); i >= 0 {
-			x[i] = 0.5
-		}
+	for _, x := range s.starts() {
 		if x = leastSquares(residuals, x); best == nil || floats.Norm(residuals(x), 2) < floats.Norm(residuals(best), 2) {
 			best = x
 		}
@@ -71,6 +66,20 @@ func (s *set) fit() *cost.Constants {
 		}
 	}
 	return k
+}
+
+// starts lists where the fit begins: at the shipped constants, and since a mixture that is never the longest has no gradient, with each in the lead.
+func (s *set) starts() [][]float64 {
+	nominal, shipped := fieldsOf(&s.start), fieldsOf(cost.For(s.target))
+	starts := make([][]float64, 3)
+	for i, f := range nominal {
+		leads := map[string]float64{f.name: 0.5}
+		starts[0], starts[1], starts[2] = append(starts[0], 0), append(starts[1], leads["MemoryBound.Memory"]), append(starts[2], leads["PowerBound.Matrix"])
+		if *f.value > 0 && *shipped[i].value > 0 {
+			starts[0][i] = math.Log(*shipped[i].value / *f.value)
+		}
+	}
+	return starts
 }
 
 // leastSquares is Levenberg's method. The model has corners, which wide differences step over.
@@ -99,6 +108,9 @@ func leastSquares(residuals func(x []float64) []float64, x []float64) []float64 
 	return x
 }
 
+// Launches of more microseconds and rows than these count double: their schedules lie closer together, and their times repeat better.
+const longLaunch, manyRows = 50, 400
+
 // residuals weigh most the errors that would change a choice: those between the schedules that are, or seem, near the best.
 // The error that all of a case's schedules share comes last, and counts only so much.
 func (c *gemm) residuals(k *cost.Constants, absolute float64) []float64 {
@@ -114,7 +126,11 @@ func (c *gemm) residuals(k *cost.Constants, absolute float64) []float64 {
 	for i, e := range errors {
 		errors[i] = math.Sqrt(weights[i]) * robust(e-shared)
 	}
-	return append(errors, math.Sqrt(absolute)*robust(shared))
+	errors = append(errors, math.Sqrt(absolute)*robust(shared))
+	if fastest > longLaunch && c.M > manyRows {
+		floats.Scale(2, errors)
+	}
+	return errors
 }
 
 // robust is an error whose square grows only linearly beyond 5%.

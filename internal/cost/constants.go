@@ -36,12 +36,13 @@ type Constants struct {
 	RowTraffic                         float64 // a factor on the cache's time for the rows, which unlike the weights are mostly there already
 	BytePower, IntegerPower            float64 // of the matrix cores, beside that with wide floats
 	SharedPower, VectorPower           float64 // of a cycle of LDS and of the vector units, likewise
+	RereadPower                        float64 // more for each cycle in which wgmma reads first operands
 	AbsentRows                         float64 // the part of its power that a row past the tensor's end draws
 
 	// Crowding is the part of a unit's places that fill although other units have room, as they do under dependent launch.
 	Crowding float64
 	// Factors on the whole time of a variant that has each of the Quirks.
-	ThreeUnpack, UnpacksColumns, TallSync, FewWaves float64
+	ThreeUnpack, UnpacksColumns, TallSync, TwoSlots, FewWaves float64
 
 	ClusterStart, SharedRows  float64 // of a launch in clusters, and more if they share the rows' copies
 	SecondLaunch, LaunchShare float64 // and for each byte of a share
@@ -67,7 +68,8 @@ func (k *Constants) slowdown(q Quirks) float64 {
 		}
 		return 1
 	}
-	return factor(q.ThreeUnpack, k.ThreeUnpack) * factor(q.UnpacksColumns, k.UnpacksColumns) * factor(q.TallSync, k.TallSync) * factor(q.FewWaves, k.FewWaves)
+	return factor(q.ThreeUnpack, k.ThreeUnpack) * factor(q.UnpacksColumns, k.UnpacksColumns) * factor(q.TallSync, k.TallSync) *
+		factor(q.TwoSlots, k.TwoSlots) * factor(q.FewWaves, k.FewWaves)
 }
 
 // Nominal serves the targets that have no measurements, and is where a fit starts.
@@ -80,7 +82,7 @@ var Nominal = Constants{
 	PowerBound:  Mix{Unit: 0.3, Memory: 0.1, Cache: 0.1, Matrix: 0.7},
 	BytePower:   1, IntegerPower: 1, SharedPower: 0.05, VectorPower: 0.05, AbsentRows: 0.3,
 	Imbalance: 0.05, RowTraffic: 1, StreamScaling: 0.02, FirstOperands: 1, FedByThreads: 1, FirstCopy: 0.2, LastIteration: 0.2, WavesMeet: 200, StoreToLDS: 1, StoreRow: 0.5, StoreWait: 0.5, StoreBeside: 0.7,
-	SharedByThreads: 1, ThreeUnpack: 1.25, UnpacksColumns: 1.08, TallSync: 1.15, FewWaves: 1.3,
+	SharedByThreads: 1, ThreeUnpack: 1.05, UnpacksColumns: 1.08, TallSync: 1.15, FewWaves: 1.3, TwoSlots: 1.1,
 	ClusterStart: 100, SecondLaunch: 3500, LaunchShare: 0.01, ShareTraffic: 2,
 	ClusterMeeting: 1000, ClusterSize: 50, ClusterShare: 0.03, ClusterRound: 2000,
 	StreamStart: 400, Tally: 3000, ShareWrite: 0.02, ShareLatency: 700, ShareRead: 0.02,

@@ -92,7 +92,8 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 		for side, bytes := range loop.Bytes {
 			fetched[side] = fetched[side].plus(iterations[i].Scaled(bytes / m.CacheBytes / m.sharers(side)))
 		}
-		e.Matrix = e.Matrix.plus(iterations[i].Scaled(loop.Matrix*k.power(m.Operands) + loop.Shared*k.SharedPower + loop.Vector*k.VectorPower))
+		power := loop.Matrix*k.power(m.Operands) + loop.Shared*k.SharedPower + loop.FirstOperands*k.RereadPower + loop.Vector*k.VectorPower
+		e.Matrix = e.Matrix.plus(iterations[i].Scaled(power))
 	}
 	onEachUnit := func(perTile Amount) Amount { return perTile.wholeOver(Number(whole)).times(tiles).over(s.Units) }
 	e.Cache = onEachUnit(fetched[0].Scaled(k.RowTraffic).times(rows).plus(fetched[1].times(columns)))

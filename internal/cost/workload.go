@@ -36,6 +36,7 @@ type Quirks struct {
 	ThreeUnpack    bool // three warpgroups unpack wgmma's operand
 	UnpacksColumns bool // weights are unpacked for an instruction's second operand
 	TallSync       bool // mma.sync multiplies plain operands in a tile that wgmma could
+	TwoSlots       bool // a ring of weights has only two, and no other workgroup shares the unit
 	FewWaves       bool // workgroups are too small for a unit's SIMDs, and may be given the same ones
 }
 

@@ -23,6 +23,7 @@ import (
 	"tilec/internal/formula"
 	"tilec/internal/host/cache"
 	"tilec/internal/menu"
+	"tilec/internal/planned"
 	"tilec/ir/simt"
 	"tilec/lower"
 	"tilec/lower/toolchain"
@@ -61,11 +62,11 @@ func (in *Instance) newChoice(config *passes.Config) *Choice {
 	}
 	schedule := config.Schedule()
 	promises := slices.DeleteFunc(slices.Clone(config.Guards()), func(guard abi.Guard) bool {
-		return slices.ContainsFunc(config.Menu().Scope, guard.Holds.Equal)
+		return slices.ContainsFunc(planned.Of(config).Menu.Scope, guard.Holds.Equal)
 	})
 	return &Choice{
 		promises: promises,
-		Key:      cache.NewKey(parts...), Name: config.Name(), instance: in, config: config, menu: config.Menu(),
+		Key:      cache.NewKey(parts...), Name: config.Name(), instance: in, config: config, menu: planned.Of(config).Menu,
 		Rounding: runtime.Rounding{ShortSums: config.ShortSums(), FastSums: schedule.FastSums, TF32: schedule.TF32, Flushes: in.target.FlushesOperands},
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"tilec/internal/diag"
 	"tilec/internal/host/assembler"
+	"tilec/internal/planned"
 	"tilec/lower/toolchain"
 )
 
@@ -23,7 +24,7 @@ type Finding struct {
 
 // Remarks says which fast paths the variant declines.
 func (c *Choice) Remarks() (remarks []*diag.Diagnostic) {
-	for _, given := range c.config.Remarks() {
+	for _, given := range planned.Of(c.config).Remarks {
 		remark := *given
 		remark.Warning, remark.Remark = false, true
 		if !slices.ContainsFunc(remarks, func(seen *diag.Diagnostic) bool { return seen.Error() == remark.Error() }) {

@@ -9,6 +9,7 @@ import (
 	"tilec/internal/abi"
 	"tilec/internal/diag"
 	"tilec/internal/host/assembler"
+	"tilec/internal/planned"
 	"tilec/ir"
 	"tilec/ir/target"
 	"tilec/passes"
@@ -84,7 +85,7 @@ func (c *Choice) wayOut(step int) string {
 	if c.config == nil {
 		return "give the source to tilec explain, which shows the place"
 	}
-	block := c.config.ScheduleOf(step).Block
+	block := planned.Of(c.config).Blocks[step]
 	if len(block) == 0 {
 		return "hold fewer tiles at once, or give long axes a loop"
 	}

@@ -124,6 +124,7 @@ func (s *search) quirksOf(c *candidate) cost.Quirks {
 		ThreeUnpack:    lead.MMA.ReadsShared && lead.routes[0] == unpacked && c.threads > 2*plan.WarpgroupThreads && c.warps[2] == 1,
 		UnpacksColumns: hasNarrowWeights && (isSync && lead.routes[1] == unpacked || lead.routes[1] == produced),
 		TallSync:       isSync && lead.sides[0].work+lead.sides[1].work == 0 && min(c.tiles[0], c.tiles[1]) >= wgmmaRows && !s.isChain(),
+		TwoSlots:       c.specialized && c.buffers == 2 && c.coresident == 1 && s.planner.sizes.hasWeights && !s.isChain(),
 		FewWaves:       c.specialized && c.coresident > 1 && c.threads < s.target.Rates.SIMDs*s.target.WaveSize,
 	}
 }

@@ -24,10 +24,10 @@ func (s *search) shortlist(fitting []*candidate) []*candidate {
 				if c.tiles[which] = tile; s.complete(c) == nil {
 					all = append(all, c)
 				}
-				if c := s.withWaveForEach16(seed, tile); which == 1 && c != nil {
-					all = append(all, c)
-				}
 			}
+		}
+		if c := s.withSevenWaves(seed); c != nil {
+			all = append(all, c)
 		}
 	}
 	best = s.bestOfEachTile(all)
@@ -41,14 +41,16 @@ func (s *search) shortlist(fitting []*candidate) []*candidate {
 	return best
 }
 
-// withWaveForEach16 gives a short tile so many columns, and a wave for each 16 of them, as 112 needs. It returns nil if that does not fit.
-func (s *search) withWaveForEach16(seed *candidate, columns int) *candidate {
-	const mostRows, mostWaves = 16, 8
-	if !seed.specialized || !seed.swapped || seed.tiles[0] > mostRows || columns > 16*mostWaves || s.wanted.Warps != nil || seed.coresident > 1 || len(s.columns) == 0 {
+// withSevenWaves gives a short tile of 128 columns 112 instead, and a wave for each 16. Many layers are 7 times a power of two wide,
+// and one wave cannot hold the sums and operands of them all. It returns nil for any other tile.
+func (s *search) withSevenWaves(seed *candidate) *candidate {
+	const mostRows, waves = 16, 7
+	isOpen := s.wanted.Warps == nil && len(s.columns) > 0 && slices.Contains(s.finerTiles(seed, 1), 16*waves)
+	if !isOpen || !seed.specialized || !seed.swapped || seed.tiles[0] > mostRows || seed.coresident > 1 {
 		return nil
 	}
 	c := seed.choices()
-	if c.tiles[1], c.warps = columns, [3]int{1, columns / 16, 1}; s.complete(c) != nil {
+	if c.tiles[1], c.warps = 16*waves, [3]int{1, waves, 1}; s.complete(c) != nil {
 		return nil
 	}
 	return c

@@ -30,10 +30,12 @@ var (
 	clustered = subject{"gemm", "scheduler=specialized buffers=3 persistent=true cluster=m:2" + wgmmaTiles}
 	grouped   = subject{"gemm", ring[1] + " grouped"}
 	shared    = subject{"gemm", "block=m:64,n:64,k:64 warps=m:4,n:1 transpose_c=false split.k=3 combine=cluster"}
+	// dealt passes its next tile through a ring that the producer reads too.
+	dealt = subject{"gemm", ring[1] + " deal=dynamic"}
 	// staged feeds wgmma with st.shared.
 	staged = subject{"gemm", "scheduler=intrawave buffers=1 prefetch=1" + wgmmaTiles}
 	// decode loads its operands from the ring with ld.shared.
-	decode = subject{"moe_gemm", "scheduler=specialized block=m:16,n:64,k:64 #R=256 #G=32 #N=2048 #K=768"}
+	decode = subject{"moe_gemm", "scheduler=specialized block=m:16,n:64,k:64 mma=m:16,n:8,k:16 deal=static #R=256 #G=32 #N=2048 #K=768"}
 	// scaled has cp.async bring its scales.
 	scaled = subject{"gemm_abquant", "scheduler=specialized"}
 	// unpacked gives wgmma its A in registers.
@@ -43,7 +45,7 @@ var (
 	converted = subject{"passes/internal/protocol/testdata/filled_by_threads.tile:converted", narrowTiles}
 	gathered  = subject{"passes/internal/protocol/testdata/filled_by_threads.tile:gathered", narrowTiles}
 	// attention has rings for Q, K and V, and runs the product with K an iteration ahead.
-	attention = subject{"examples/attention.tile", "scheduler=specialized prefetch=2 block=m:128 #B=4 #HQ=32 #HK=32 #L=4096"}
+	attention = subject{"examples/attention.tile", "scheduler=specialized prefetch=2 block=m:128 deal=static #B=4 #HQ=32 #HK=32 #L=4096"}
 )
 
 // In program order, consumers come before the producer, and a hot loop before its tail.
@@ -178,6 +180,13 @@ var mutations = []struct {
 		releases := m.overlapped(simt.MbarrierArrive)
 		m.after(releases[0], releases[1])
 	}, "while wgmma may still read"},
+
+	// Claims
+	{"producer waits for its claim before it makes it", dealt, func(m mutant) {
+		m.before(m.around(m.first(simt.FetchAdd), simt.If), m.last(simt.MbarrierWait))
+	}, "has yet to fill"},
+	{"producer reads a claim without a wait", dealt, func(m mutant) { m.drop(m.last(simt.MbarrierWait)) }, "used before its copy has landed"},
+	{"producer keeps a claim's slot", dealt, func(m mutant) { m.drop(m.last(simt.MbarrierArrive)) }, "without having released it"},
 
 	// Turns
 	{"turn never given", attention, func(m mutant) { m.drop(m.all(simt.TurnGive)[1]) }, "keeps the turn"},

@@ -140,6 +140,7 @@ func (d *distributor) byFillers(ring *ir.Ring, wait func()) {
 // awaitAllSlots waits for each slot as its next acquire would. Those before the next one are a lap ahead.
 func (d *distributor) awaitAllSlots(op *ir.Op) {
 	next, phase := d.scalar(op.Args[0]), d.scalar(op.Args[1])
+	d.Do(simt.LaunchDependents, 0) // the last copy has begun
 	d.byFillers(op.Ring, func() {
 		for slot := range op.Ring.Slots {
 			parity := d.Select(d.With(ir.Lt, next, slot+1), d.With(ir.Xor, phase, 1), phase)
