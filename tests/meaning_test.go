@@ -212,7 +212,7 @@ func TestAnExponentOutsideItsTensorIsZero(t *testing.T) {
 
 func TestZeroMinusZeroIsPositive(t *testing.T) {
 	onEach(t, func(r rig) {
-		for _, zero := range []string{"0 - floor(x[n])", "0 + -floor(x[n])", "-floor(x[n]) + 0", "x[n + N] - floor(x[n])"} {
+		for _, zero := range []string{"0 - floor(x[n])", "0 + -floor(x[n])", "-floor(x[n]) + 0", "x[n + N] - floor(x[n])", "-floor(x[n]) - -0.0", "-floor(x[n]) + -(-0.0)"} {
 			k := r.parse("kernel sign(x: f32[N]) -> (y: f32[N]) { grid n in N { y[n] = 1 / ("+zero+") } }", "")
 			r.equals(r.run(k, tilec.Args{"x": r.tensor(tilec.F32, func() float32 { return 0.5 }, 1)})["y"], []float64{math.Inf(1)})
 		}

@@ -22,7 +22,8 @@ func (b *backend) addExactly(v *simt.Value) emit.Value {
 	hidden := make([]bool, len(v.Args))
 	switch v.Code {
 	case ir.Sub: // x − −y is a sum to LLVM
-		hidden[0], hidden[1] = b.mayFoldToZero(v.Args[0]), b.mayFoldToZero(v.Args[1]) && mayBeNegated(v.Args[0])
+		isNegativeZero := isConstant(v.Args[1]) && uint32(v.Args[1].Imm) == 1<<31
+		hidden[0], hidden[1] = b.mayFoldToZero(v.Args[0]), (isNegativeZero || b.mayFoldToZero(v.Args[1])) && mayBeNegated(v.Args[0])
 	case ir.Add:
 		hidden[0], hidden[1] = b.mayFoldToZero(v.Args[0]) && mayBeNegated(v.Args[1]), b.mayFoldToZero(v.Args[1]) && mayBeNegated(v.Args[0])
 	case simt.FMA: // so is a product with ±1
