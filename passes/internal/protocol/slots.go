@@ -113,8 +113,8 @@ func (v *verifier) initialCounts(roles []*graph) map[int64]int16 {
 	return counts
 }
 
-// findSlots takes a slot's memory from the copies. It guesses that a filler waits for slots in the
-// order in which it fills them; a wrong guess can only make the proof fail.
+// findSlots takes a slot's memory from the copies. It guesses that a slot's free mbarrier is the one that
+// its filler waits for just before it begins; a wrong guess can only make the proof fail.
 func (v *verifier) findSlots(roles []*graph) (slots []*slot) {
 	byFull := map[int64]*slot{}
 	fill := func(mbarrier, by *event) {
@@ -168,16 +168,16 @@ func (v *verifier) findSlots(roles []*graph) (slots []*slot) {
 		}
 	}
 	for _, role := range roles {
-		var waited []int64
-		paired := 0
+		waited := int64(noMbarrier)
 		for _, e := range role.events() {
 			switch s := byFull[e.mbarrier.lo]; {
-			case e.op.Code == simt.MbarrierWait && s == nil && !slices.Contains(waited, e.mbarrier.lo):
-				waited = append(waited, e.mbarrier.lo)
-			case isOneOf(e.op, simt.MbarrierExpect, simt.TMALoad, simt.MbarrierArriveOnCopy, simt.MbarrierArrive) && s != nil && s.free == noMbarrier &&
-				paired < len(waited):
-				s.free, s.isShared = waited[paired], isShared[waited[paired]]
-				paired++
+			case e.op.Code == simt.MbarrierWait && s == nil:
+				waited = e.mbarrier.lo
+			case isOneOf(e.op, simt.MbarrierExpect, simt.TMALoad, simt.MbarrierArriveOnCopy, simt.MbarrierArrive) && s != nil:
+				if s.free == noMbarrier {
+					s.free, s.isShared = waited, isShared[waited]
+				}
+				waited = noMbarrier
 			}
 		}
 	}
