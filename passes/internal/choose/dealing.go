@@ -31,4 +31,7 @@ func (s *stepper) chooseDeal() {
 	if c.Deal == "" && pays && !isCramped && len(s.claimed) > 0 && s.whyNotDynamic(*c) == "" {
 		c.Deal = ir.Dynamic
 	}
+	if c.Deal == ir.Dynamic {
+		s.step.Reasons = append(s.step.Reasons, "Each workgroup claims its next tile when it is free.")
+	}
 }
