@@ -169,6 +169,7 @@ func (r rig) drawProgram(number int) *program {
 		{6, "hot_loop", "true false"},
 		{3, "transpose_c", "true false"},
 		{3, "persistent", "true false"},
+		{5, "deal", "dynamic dynamic static"},
 		{4, "split.k", "1 2 3 8"},
 		{8, "cluster", "m:2 n:2"},
 		{6, "vector", "1 2 4 8"},

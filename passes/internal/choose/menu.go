@@ -10,6 +10,7 @@ import (
 	"tilec/internal/cost"
 	"tilec/internal/formula"
 	"tilec/ir"
+	"tilec/passes/internal/edit"
 )
 
 // The rows of a product are the batch, which changes from call to call, and the best variant changes with it:
@@ -75,11 +76,7 @@ func (s *search) anySizes() *cost.Sizes {
 	}
 	halfBytes := formula.Int(0)
 	for _, arg := range s.step.Kernel.Args {
-		size := formula.Int(arg.Type.Bits() / 4)
-		for _, extent := range arg.Shape {
-			size = formula.Binary(formula.Mul, size, extent)
-		}
-		halfBytes = formula.Binary(formula.Add, halfBytes, size)
+		halfBytes = formula.Binary(formula.Add, halfBytes, edit.HalfBytes(arg))
 	}
 	return &cost.Sizes{
 		Lengths: [][]cost.Amount{lengths}, Groups: 1, Bytes: cost.Formula(binary(formula.Div, halfBytes, 2)), Units: cost.Formula(formula.Name(abi.Units)),

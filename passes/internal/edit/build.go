@@ -188,6 +188,15 @@ func (b *Builder) If(condition *ir.Op, body func()) {
 	branch.Body = b.Inside(body)
 }
 
+// HalfBytes is the size of a tensor, in the unit that makes it whole for every type.
+func HalfBytes(arg *ir.Arg) *formula.Expr {
+	size := formula.Int(arg.Type.Bits() / 4)
+	for _, extent := range arg.Shape {
+		size = formula.Binary(formula.Mul, size, extent)
+	}
+	return size
+}
+
 // Formula returns what the host would evaluate for a scalar, or nil if it cannot.
 func Formula(op *ir.Op) *formula.Expr {
 	if value, ok := op.Int(); ok {

@@ -25,10 +25,10 @@ func (t *tiler) isTransient(load *ir.Op) *ir.Op {
 	written := formula.Int(0)
 	for _, arg := range t.Step.Kernel.Args {
 		if arg.Access != ir.In {
-			written = formula.Binary(formula.Add, written, halfBytesOf(arg))
+			written = formula.Binary(formula.Add, written, edit.HalfBytes(arg))
 		}
 	}
-	outweighs := formula.Binary(formula.Gt, formula.Binary(formula.Div, halfBytesOf(load.Arg), formula.Int(leastOutweighing)), written)
+	outweighs := formula.Binary(formula.Gt, formula.Binary(formula.Div, edit.HalfBytes(load.Arg), formula.Int(leastOutweighing)), written)
 	if outweighs.Is(0) {
 		return nil
 	}
@@ -51,12 +51,4 @@ func (t *tiler) differsAlong(load *ir.Op, axis *ir.Axis) bool {
 		return !edit.IsTiled(axis) && slices.ContainsFunc(load.Axes, func(other *ir.Axis) bool { return t.Bounds(other).Has(axis) })
 	}
 	return !slices.ContainsFunc(edit.Inputs(load), func(op *ir.Op) bool { return op.Code == ir.Div && op.Axes.Has(axis) })
-}
-
-func halfBytesOf(arg *ir.Arg) *formula.Expr {
-	size := formula.Int(arg.Type.Bits() / 4)
-	for _, extent := range arg.Shape {
-		size = formula.Binary(formula.Mul, size, extent)
-	}
-	return size
 }
