@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"tilec/ir"
-	"tilec/ir/elem"
 )
 
 // Identities appends the tuple that a reduction gives over no indices.
@@ -116,11 +115,10 @@ func Updates(loop *ir.Op) (updates []Update) {
 			continue
 		}
 		u := Update{Combiner: value.CombinedBy(), Vars: []*ir.Var{set.Var}, Sets: []*ir.Op{set}}
-		if u.Combiner == nil && set.Var.Type == elem.Bool { // in a loop with a step, which may assign anything
-			continue
-		}
 		if u.Combiner == nil { // a product, or a difference of products
-			u.Combiner = ir.Builtin(ir.Add, set.Var.Type)
+			if u.Combiner = ir.Builtin(ir.Add, set.Var.Type); u.Combiner == nil {
+				continue // in a loop with a step, which may assign a type that has no sums
+			}
 		} else if value.Args[0].Code == ir.Get && value.Args[0].Var == set.Var {
 			u.Reductions = u.Combiner.Reductions(value.Args[u.Combiner.Size():])
 		}
