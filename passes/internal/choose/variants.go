@@ -97,6 +97,8 @@ func (s *search) variantsOf(c *candidate) (list []*variant, refused *rejection) 
 				options = []int{s.ways}
 			} else if combine == ir.ByLaunch && with.size > 1 && s.wanted.Cluster == nil {
 				continue
+			} else if combine == ir.ByLast && c.specialized && len(s.products) > 2 && s.wanted.Combine == "" {
+				continue // beside the copies of so many products, Stream-K's counts spill
 			}
 			for _, ways := range options {
 				if combine != ir.InCluster {
