@@ -71,15 +71,18 @@ func (s *set) fit() *cost.Constants {
 // starts lists where the fit begins: at the shipped constants, and since a mixture that is never the longest has no gradient, with each in the lead.
 func (s *set) starts() [][]float64 {
 	nominal, shipped := fieldsOf(&s.start), fieldsOf(cost.For(s.target))
-	starts := make([][]float64, 3)
+	atShipped := make([]float64, len(nominal))
 	for i, f := range nominal {
-		leads := map[string]float64{f.name: 0.5}
-		starts[0], starts[1], starts[2] = append(starts[0], 0), append(starts[1], leads["MemoryBound.Memory"]), append(starts[2], leads["PowerBound.Matrix"])
 		if *f.value > 0 && *shipped[i].value > 0 {
-			starts[0][i] = math.Log(*shipped[i].value / *f.value)
+			atShipped[i] = math.Log(*shipped[i].value / *f.value)
 		}
 	}
-	return starts
+	favouring := func(name string) []float64 {
+		x := make([]float64, len(nominal))
+		x[slices.IndexFunc(nominal, func(f field) bool { return f.name == name })] = 0.5
+		return x
+	}
+	return [][]float64{atShipped, favouring("MemoryBound.Memory"), favouring("PowerBound.Matrix")}
 }
 
 // leastSquares is Levenberg's method. The model has corners, which wide differences step over.

@@ -93,6 +93,7 @@ func scheduleOf(c tilec.Candidate) string {
 			keys = append(keys, strings.TrimSpace(key)+"="+strings.ReplaceAll(strings.TrimSpace(value), " ", ""))
 		}
 	}
-	schedules.Store(c.Variant, strings.Join(keys, ";"))
-	return scheduleOf(c)
+	schedule := strings.Join(keys, ";")
+	schedules.Store(c.Variant, schedule)
+	return schedule
 }

@@ -60,13 +60,13 @@ func (in *Instance) newChoice(config *passes.Config) *Choice {
 	for _, file := range in.source.Files {
 		parts = append(parts, file.Name, file.Text)
 	}
-	schedule := config.Schedule()
+	schedule, details := config.Schedule(), planned.Of(config)
 	promises := slices.DeleteFunc(slices.Clone(config.Guards()), func(guard abi.Guard) bool {
-		return slices.ContainsFunc(planned.Of(config).Menu.Scope, guard.Holds.Equal)
+		return slices.ContainsFunc(details.Menu.Scope, guard.Holds.Equal)
 	})
 	return &Choice{
 		promises: promises,
-		Key:      cache.NewKey(parts...), Name: config.Name(), instance: in, config: config, menu: planned.Of(config).Menu,
+		Key:      cache.NewKey(parts...), Name: config.Name(), instance: in, config: config, menu: details.Menu,
 		Rounding: runtime.Rounding{ShortSums: config.ShortSums(), FastSums: schedule.FastSums, TF32: schedule.TF32, Flushes: in.target.FlushesOperands},
 	}
 }

@@ -1,8 +1,6 @@
 package tiles
 
 import (
-	"cmp"
-
 	"tilec/internal/abi"
 	"tilec/internal/formula"
 	"tilec/ir"
@@ -30,13 +28,11 @@ type dealer struct {
 }
 
 func (t *tiler) newDealer() *dealer {
-	offset := cmp.Or(t.Plan.Workspace, formula.Int(0)) // past the temporaries, which outlive the step
-	t.dealerEnd = formula.Binary(formula.Add, offset, formula.Int(dealerBytes))
 	if t.Grouped { // the first group's workspace serves them all
 		t.Op(ir.Group, elem.None, t.Int(0))
 	}
 	d := &dealer{
-		tally:  t.launch(formula.Binary(formula.Add, formula.Name(abi.Workspace), offset), elem.I64),
+		tally:  t.launch(formula.Binary(formula.Add, formula.Name(abi.Workspace), t.talliesAt()), elem.I64),
 		number: t.Declare("number", t.position), word: &ir.Buffer{Name: "claim", Type: elem.I32, Slots: 1},
 	}
 	if t.Step.IsSpecialized() {

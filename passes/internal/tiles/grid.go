@@ -108,8 +108,8 @@ func (t *tiler) findGroup(groups *ir.Op) *ir.Op {
 	return t.Get(low)
 }
 
-func (t *tiler) leadProduct() *ir.Product {
-	if dots := edit.Find(t.Step.Kernel.Body, ir.Dot); len(dots) > 0 {
+func (u *Unit) leadProduct() *ir.Product {
+	if dots := edit.Find(u.Step.Kernel.Body, ir.Dot); len(dots) > 0 {
 		return dots[0].Product
 	}
 	return nil

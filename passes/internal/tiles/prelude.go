@@ -47,13 +47,13 @@ func (u *Unit) preludeOf(producer *ir.Block) *ir.Block {
 
 // weightsAxis is the free axis of the first product's second operand, as the program wrote it, or nil.
 func (u *Unit) weightsAxis() *ir.Axis {
-	switch dots := edit.Find(u.Step.Kernel.Body, ir.Dot); {
-	case len(dots) == 0:
+	switch lead := u.leadProduct(); {
+	case lead == nil:
 		return nil
 	case u.Step.Schedule.TransposeC == ir.Yes:
-		return dots[0].Product.Rows
+		return lead.Rows
 	default:
-		return dots[0].Product.Cols
+		return lead.Cols
 	}
 }
 

@@ -1,6 +1,8 @@
 package tiles
 
 import (
+	"cmp"
+
 	"tilec/internal/abi"
 	"tilec/internal/formula"
 	"tilec/ir"
@@ -31,10 +33,16 @@ type Shares struct {
 	offset, count *formula.Expr
 }
 
+// talliesAt is their offset in the workspace: past the temporaries, which outlive the step.
+func (u *Unit) talliesAt() *formula.Expr { return cmp.Or(u.Plan.Workspace, formula.Int(0)) }
+
 // Workspace is the bytes that the step needs for its tallies and shares, or nil.
 func (u *Unit) Workspace() *formula.Expr {
+	if u.Step.Schedule.Deal == ir.Dynamic {
+		return formula.Binary(formula.Add, u.talliesAt(), formula.Int(dealerBytes))
+	}
 	if u.Shares.count == nil {
-		return u.dealerEnd
+		return nil
 	}
 	return formula.Binary(formula.Add, u.Shares.offset, formula.Binary(formula.Mul, u.Shares.count, formula.Int(u.Shares.Bytes)))
 }

@@ -1,8 +1,6 @@
 package tiles
 
 import (
-	"cmp"
-
 	"tilec/internal/abi"
 	"tilec/internal/cost"
 	"tilec/internal/formula"
@@ -66,7 +64,7 @@ func (t *tiler) newStreamK() (k streamK) {
 // walkPieces emits a workgroup's whole tiles and then its pieces, as one loop.
 func (t *tiler) walkPieces(work func(position *ir.Op)) {
 	k, size := t.newStreamK(), t.Step.ClusterSize
-	talliesAt := cmp.Or(t.Plan.Workspace, formula.Int(0)) // past the temporaries, which outlive the step
+	talliesAt := t.talliesAt()
 	t.Shares.offset, t.Shares.count = formula.Binary(formula.Add, talliesAt, k.tallies), k.shares
 	positive := func(x *ir.Op) *ir.Op { return t.Assume(x, simt.MaxSize) }
 	over := func(x *ir.Op, divisor *formula.Expr) *ir.Op {

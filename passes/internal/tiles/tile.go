@@ -26,7 +26,6 @@ type Unit struct {
 	// each of its operands whether it changes with the iteration.
 	Prefetched map[*ir.Var][]bool
 	Shares     Shares
-	dealerEnd  *formula.Expr // in the workspace, if the step has a dealer's tally there
 }
 
 // window is where an axis's tile lies now.

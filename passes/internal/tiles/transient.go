@@ -10,7 +10,7 @@ import (
 )
 
 // Weights that pass through the cache once push out all that later launches need: activations, tables and code.
-// So their copies ask to be evicted first. On an H100 a layer of a model then decodes 2 µs sooner.
+// So their copies ask to be evicted first. On an H100 a layer of a model then decodes up to 2 µs sooner.
 
 // leastOutweighing is how many times larger than the outputs such a tensor must be. Beside larger outputs an H100 loses up to 3%.
 const leastOutweighing = 20
