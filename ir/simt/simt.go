@@ -75,7 +75,8 @@ const (
 // Asynchronous copies, and what orders them. An mbarrier is given by its offset in shared memory.
 const (
 	MbarrierInit   ir.Code = "signal.init"   // Args[0] completes a phase after Imm arrivals
-	MbarrierWait   ir.Code = "signal.wait"   // until Args[0] has completed phase Args[1]
+	MbarrierWait   ir.Code = "signal.wait"   // until Args[0] has completed phase Args[1], unless an Args[2] says that it has
+	MbarrierTest   ir.Code = "signal.test"   // whether it has
 	MbarrierExpect ir.Code = "signal.expect" // arrives at Args[0], which then also awaits Imm bytes
 	MbarrierArrive ir.Code = "signal.arrive" // at Args[0] if Args[1] holds; in the cluster's workgroup Args[2], if given
 	MbarrierFence  ir.Code = "signal.fence"  // makes new mbarriers visible to TMA and the cluster

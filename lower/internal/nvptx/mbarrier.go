@@ -1,16 +1,25 @@
 package nvptx
 
 import (
+	"github.com/llir/llvm/ir/types"
+
 	"tilec/ir/simt"
 	"tilec/lower/internal/emit"
 )
 
 func (b *backend) mbarrier(op *simt.Value) {
 	p := b.ptx()
+	if op.Code == simt.MbarrierTest {
+		b.Define(op, p.do("mbarrier.test_wait.parity.shared::cta.b64 %s, %s, %s;", p.out(types.I1), p.at(op.Args[0]), p.in(b.Get(op.Args[1])))[0])
+		return
+	}
 	at := p.at(op.Args[0])
 	switch {
 	case op.Code == simt.MbarrierInit:
 		p.do("mbarrier.init.shared::cta.b64 %s, %d;", at, op.Imm)
+	case op.Code == simt.MbarrierWait && len(op.Args) > 2:
+		p.do("{ .reg .pred done; @%s bra.uni over; again: mbarrier.try_wait.parity.shared::cta.b64 done, %s, %s; @!done bra again; over: }",
+			p.in(b.Get(op.Args[2])), at, p.in(b.Get(op.Args[1])))
 	case op.Code == simt.MbarrierWait:
 		p.do("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, %s, %s; @!done bra again; }", at,
 			p.in(b.Get(op.Args[1])))

@@ -111,7 +111,7 @@ func (b *backend) Effect(op *simt.Value) {
 		p.do("bar.arrive %s, %d;", p.in(b.Plus(b.Get(op.Args[0]), turnBarriers)), op.Imm)
 	case simt.Elect:
 		b.Define(op, p.do("elect.sync _|%s, 0xffffffff;", p.out(types.I1))[0])
-	case simt.MbarrierInit, simt.MbarrierWait, simt.MbarrierExpect, simt.MbarrierArriveOnCopy, simt.MbarrierArrive:
+	case simt.MbarrierInit, simt.MbarrierWait, simt.MbarrierTest, simt.MbarrierExpect, simt.MbarrierArriveOnCopy, simt.MbarrierArrive:
 		b.mbarrier(op)
 	case simt.FetchAdd, simt.CompareSwap, simt.ClusterStore:
 		b.betweenWorkgroups(op)

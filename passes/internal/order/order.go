@@ -40,6 +40,7 @@ func Func(f *simt.Func, t *target.Target, scheduler ir.Scheduler) {
 	if !t.KeepsOrder {
 		sinkAllReads(f.Body)
 		staggerLateLoads(f.Body)
+		peekAtSlots(f.Body)
 	}
 	if scheduler != ir.Interwave && (t.KeepsOrder || slices.ContainsFunc(f.Body.Ops, holdsCopyLoop)) {
 		o := &orderer{machine: newMachine(f, t), values: simt.NewBuilder(&simt.Block{}), live: newLiveness()}

@@ -74,7 +74,8 @@ func (v *verifier) checkMaps(g *graph) {
 		if e.op.Code == simt.WaitForPrerequisites {
 			*waited |= e.threads.whole
 		}
-		return copies[e.op] == nil || waited.covers(e.threads.warps) || v.fail(e.op, "TMA can start before the previous launch has finished")
+		isCopy := copies[e.op] != nil || e.op.Code == simt.AsyncCopy
+		return !isCopy || waited.covers(e.threads.warps) || v.fail(e.op, "a copy can start before the previous launch has finished")
 	})
 }
 

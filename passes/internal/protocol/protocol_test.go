@@ -250,6 +250,7 @@ var mutations = []struct {
 	{"map acquired on some paths", grouped, func(m mutant) { m.when(onData(), m.first(simt.MapAcquire)) }, "has not acquired it"},
 	{"map acquired by another thread", grouped, func(m mutant) { m.when(with(ir.Lt, m.first(simt.Thread), 32), m.first(simt.MapAcquire)) }, "has not acquired it"},
 	{"no wait for the previous launch", ring, func(m mutant) { m.drop(m.first(simt.WaitForPrerequisites)) }, "before the previous launch"},
+	{"the producer does not wait for it", ring, func(m mutant) { m.drop(m.all(simt.WaitForPrerequisites)[1]) }, "before the previous launch"},
 	{"TMA reads what TMA writes", ring, func(m mutant) {
 		m.mapOf(m.first(simt.TMALoad)).Address = m.mapOf(m.first(simt.TMAStore)).Address
 	}, "both accessed by TMA and otherwise"},

@@ -26,7 +26,7 @@ var leading = map[ir.Code][]simt.Type{
 	simt.TurnWait: {i32}, simt.TurnGive: {i32}, ir.Select: {boolean, anyType, anyType},
 	simt.MbarrierInit: {i32}, simt.MbarrierWait: {i32, i32}, simt.MbarrierExpect: {i32}, simt.MbarrierArrive: {i32, boolean},
 	simt.ShortMap: {i64, i64, i32}, simt.FetchAdd: {i64, i64}, simt.CompareSwap: {i64, i64, i64}, simt.ClusterStore: {i32, anyType}, simt.TMAPrefetch: {i64, i32},
-	simt.MbarrierArriveOnCopy: {i32}, simt.PeerStore: {i32, anyType, i32, i32, boolean},
+	simt.MbarrierArriveOnCopy: {i32}, simt.MbarrierTest: {i32, i32}, simt.PeerStore: {i32, anyType, i32, i32, boolean},
 	simt.TMALoad: {i64, i32, i32, i32}, simt.TMAStore: {i64, i32, i32}, simt.MapAcquire: {i64}, simt.MapPrefetch: {i64},
 }
 

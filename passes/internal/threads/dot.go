@@ -142,19 +142,30 @@ func (p *product) sum(m, n int) *simt.Value {
 // visit goes over the repeats, so that the operand along the inner axis stays in
 // registers and the other streams through them.
 func (p *product) visit(rowsOuter bool, each func(pairs [][2]int)) {
-	outers, inners := p.N.Repeats(), p.M.Repeats()
+	outers := p.N.Repeats()
 	if rowsOuter {
-		outers, inners = inners, outers
+		outers = p.M.Repeats()
 	}
 	for outer := range outers {
-		pairs := make([][2]int, inners)
-		for inner := range pairs {
-			pairs[inner] = [2]int{inner, outer}
-			if rowsOuter {
-				pairs[inner] = [2]int{outer, inner}
-			}
-		}
-		each(pairs)
+		each(p.line(rowsOuter, outer))
+	}
+}
+
+// line lists the repeats of one row of the result, or of one column.
+func (p *product) line(isRow bool, at int) (pairs [][2]int) {
+	for n := 0; isRow && n < p.N.Repeats(); n++ {
+		pairs = append(pairs, [2]int{at, n})
+	}
+	for m := 0; !isRow && m < p.M.Repeats(); m++ {
+		pairs = append(pairs, [2]int{m, at})
+	}
+	return pairs
+}
+
+// sumInto adds one repeat of k straight into some of the result's.
+func (p *product) sumInto(pairs [][2]int, k int) {
+	for _, at := range pairs {
+		p.result.unpack(p.Builder, p.elements[at[0]][at[1]], p.multiply(at[0], at[1], k, p.sum(at[0], at[1])))
 	}
 }
 
@@ -167,9 +178,7 @@ func (p *product) sumAt(far int) {
 	for first := far * p.K.Near; first < (far+1)*p.K.Near; first += perRead {
 		p.visit(p.M.Repeats() >= p.N.Repeats(), func(pairs [][2]int) {
 			for k := first; k < first+perRead; k++ {
-				for _, at := range pairs {
-					p.result.unpack(p.Builder, p.elements[at[0]][at[1]], p.multiply(at[0], at[1], k, p.sum(at[0], at[1])))
-				}
+				p.sumInto(pairs, k)
 			}
 		})
 	}

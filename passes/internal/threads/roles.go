@@ -29,8 +29,8 @@ func (d *distributor) specialized(producer, consumer *ir.Block, prelude []*ir.Op
 	d.isFirstProducer = isProducer
 	// The launches after a stream of weights begin when its last copy has. If they began at once, their own
 	// preludes would take its bandwidth, and be evicted by it: 2 to 5 µs in each layer of a model on an H100.
-	admitsLate := len(prelude) > 0
-	if !admitsLate {
+	streamsWeights := len(prelude) > 0
+	if !streamsWeights {
 		d.Do(simt.LaunchDependents, 0)
 	}
 	d.When(isProducer, func() { d.byOneLane(d.prepareCopies) }, nil)
@@ -39,13 +39,18 @@ func (d *distributor) specialized(producer, consumer *ir.Block, prelude []*ir.Op
 	} else {
 		d.Do(simt.Barrier, 0)
 	}
-	for _, role := range prelude {
-		d.When(isProducer, func() { d.byOneLane(func() { d.block(role.Body) }) }, nil)
+	for _, role := range prelude { // by a consumer, which is idle, and on another SIMD than the producer
+		d.When(d.With(ir.Eq, wave, 1%producerWave), func() { d.byOneLane(func() { d.block(role.Body) }) }, nil)
 	}
-	d.Do(simt.WaitForPrerequisites, 0)
+	if !streamsWeights {
+		d.Do(simt.WaitForPrerequisites, 0)
+	}
 	d.When(d.With(ir.Lt, wave, producerWave), func() {
 		if rebalance {
 			d.Do(simt.GrowTo, int64(d.Step.ConsumerRegisters))
+		}
+		if streamsWeights {
+			d.Do(simt.WaitForPrerequisites, 0)
 		}
 		d.rereadThread()
 		d.withTurns(consumer)
@@ -60,11 +65,14 @@ func (d *distributor) specialized(producer, consumer *ir.Block, prelude []*ir.Op
 			d.producing = true
 			d.rereadThread()
 			d.block(producer)
-			if admitsLate {
+			if streamsWeights {
 				d.Do(simt.LaunchDependents, 0)
 			}
 		}, nil)
 	})
+	if streamsWeights {
+		awaitLate(d.Last().Else)
+	}
 	if d.Step.ClusterSize > 1 { // no workgroup may leave while another can still arrive on its mbarriers
 		d.Do(simt.ClusterBarrier, 0)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tilec/ir"
+	"tilec/ir/target"
 )
 
 // sumsInStep reports whether a product sums straight into its result, and walks k as another does.
@@ -51,6 +52,10 @@ collect:
 		emitted++
 	}
 	for far := 0; len(products) > 0 && far < products[0].K.Far; far++ {
+		if !slices.ContainsFunc(products, func(p *product) bool { return p.MMA.Name != target.FMAName }) {
+			d.byLines(products, far)
+			continue
+		}
 		for _, p := range products {
 			d.Span = p.op.Span
 			p.sumAt(far)
@@ -60,4 +65,26 @@ collect:
 		d.assign(set)
 	}
 	return emitted
+}
+
+// byLines adds one wide read of k into the results of products on the vector units, one line of all results after
+// another. Each line is walked back and forth, so that every multiply-add shares an operand with the one before.
+// NVIDIA's register banks deliver only two operands a cycle, and its assembler keeps much of this order.
+func (d *distributor) byLines(products []*product, far int) {
+	for outer, more := 0, true; more; outer++ {
+		more = false
+		for _, p := range products {
+			if outer >= max(p.M.Repeats(), p.N.Repeats()) {
+				continue
+			}
+			d.Span, more = p.op.Span, true
+			for k := far * p.K.Near; k < (far+1)*p.K.Near; k++ {
+				pairs := p.line(p.M.Repeats() >= p.N.Repeats(), outer)
+				if (outer*p.K.Near+k)%2 == 0 {
+					slices.Reverse(pairs)
+				}
+				p.sumInto(pairs, k)
+			}
+		}
+	}
 }
