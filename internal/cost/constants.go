@@ -37,6 +37,7 @@ type Constants struct {
 	BytePower, IntegerPower            float64 // of the matrix cores, beside that with wide floats
 	SharedPower, VectorPower           float64 // of a cycle of LDS and of the vector units, likewise
 	RereadPower                        float64 // more for each cycle in which wgmma reads first operands
+	TrafficPower                       float64 // of a cycle of the path from the cache
 	AbsentRows                         float64 // the part of its power that a row past the tensor's end draws
 
 	// Crowding is the part of a unit's places that fill although other units have room, as they do under dependent launch.

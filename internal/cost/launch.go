@@ -89,10 +89,13 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 	var fetched [2]Amount
 	for i := range m.Loops {
 		loop := &m.Loops[i]
+		traffic := 0.0
 		for side, bytes := range loop.Bytes {
-			fetched[side] = fetched[side].plus(iterations[i].Scaled(bytes / m.CacheBytes / m.sharers(side)))
+			cycles := bytes / m.CacheBytes / m.sharers(side)
+			fetched[side], traffic = fetched[side].plus(iterations[i].Scaled(cycles)), traffic+cycles
 		}
-		power := loop.Matrix*k.power(m.Operands) + loop.Shared*k.SharedPower + loop.FirstOperands*k.RereadPower + loop.Vector*k.VectorPower
+		power := loop.Matrix*k.power(m.Operands) + loop.Shared*k.SharedPower + loop.FirstOperands*k.RereadPower + loop.Vector*k.VectorPower +
+			traffic*k.TrafficPower
 		e.Matrix = e.Matrix.plus(iterations[i].Scaled(power))
 	}
 	onEachUnit := func(perTile Amount) Amount { return perTile.wholeOver(Number(whole)).times(tiles).over(s.Units) }
@@ -188,17 +191,20 @@ func (m *Model) count(s *Sizes, iterations []Amount) (Amount, []Amount) {
 	return tiles.Scaled(float64(s.Groups) / float64(len(s.Lengths))), iterations
 }
 
-// places is how many clusters of a size the card has units for. Each must lie within one group
+// UnitsFor is how many of a card's units clusters of a size can fill. Each must lie within one group
 // of 16 or 18 units, so large ones leave some units over.
-func (m *Model) places(s *Sizes, size int) Amount {
-	units := s.Units
+func UnitsFor(units Amount, size int) Amount {
+	const largeClusterShare = 0.9
 	if size > 2 {
-		units = units.Scaled(largeClusterShare)
+		return units.Scaled(largeClusterShare).atLeast(Number(size))
 	}
-	return units.wholeOver(Number(size)).atLeast(one)
+	return units
 }
 
-const largeClusterShare = 0.9
+// places is how many clusters of a size the card has units for.
+func (m *Model) places(s *Sizes, size int) Amount {
+	return UnitsFor(s.Units, size).wholeOver(Number(size)).atLeast(one)
+}
 
 // work is the time in which a unit runs some workgroups, in so many rounds, each with these iterations.
 func (m *Model) work(workgroups, rounds Amount, iterations []Amount) Amount {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tilec/internal/abi"
+	"tilec/internal/cost"
 	"tilec/internal/formula"
 	"tilec/ir"
 	"tilec/ir/elem"
@@ -78,7 +79,8 @@ func (t *tiler) launchGrid() {
 
 // residentClusters is how many run at once, counting a workgroup on its own as one.
 func (t *tiler) residentClusters() *formula.Expr {
-	workgroups := formula.Binary(formula.Mul, formula.Name(abi.Units), formula.Int(t.Step.Resident))
+	units := cost.UnitsFor(cost.Formula(formula.Name(abi.Units)), t.Step.ClusterSize).Formula()
+	workgroups := formula.Binary(formula.Mul, units, formula.Int(t.Step.Resident))
 	return formula.Binary(formula.Div, workgroups, formula.Int(t.Step.ClusterSize))
 }
 
