@@ -26,11 +26,13 @@ type set struct {
 	kept, foreign  []string
 	start          cost.Constants
 	pull, absolute float64 // the weights of the nominal values, and of the error that a case's timings share
+	age            int     // of the file being read
 }
 
 // gemm is a case with its timings.
 type gemm struct {
 	timings.Case
+	age     int // how many files follow its own
 	rates   target.Rates
 	sizes   cost.Sizes
 	timings []timing
@@ -64,8 +66,14 @@ func readSets() (sets []*set, err error) {
 		// These are 0 for other targets, from where no factor could move them.
 		k := &s.start
 		k.WaveWait, k.WaveStart, k.ScaleStart, k.MeetElement, k.Crowding, k.SharedRows = 20, 20, 500, 0.3, 0.5, 300
-		k.RereadPower = 0.05
-		for _, path := range append(flag.Args(), *judged) {
+		k.RereadPower, k.FillPower, k.TrafficPower, k.RoundTrip, k.SharedRoundTrip, k.ClusterSend = 0.05, 0.05, 0.1, 800, 200, 0.03
+		// Each weight that stays 0 makes the formulas shorter.
+		k.UnitBound, k.PowerBound = cost.Mix{Unit: 1, Memory: 0.1, Cache: 0.02}, cost.Mix{Unit: 1, Matrix: 0.4}
+		k.MemoryBound = cost.Mix{Unit: 0.05, Memory: 0.8, Cache: 0.3, Matrix: 0.1}
+		k.LatencyBound = cost.Mix{Waits: 0.6, Memory: 0.5, Cache: 0.3, Matrix: 0.2}
+		k.Contended = cost.Mix{Unit: 0.6, Waits: 0.3, Memory: 0.3, Cache: 0.2, Matrix: 0.3}
+		for i, path := range append(flag.Args(), *judged) {
+			s.age = max(0, flag.NArg()-1-i)
 			if err := s.readOurs(path); err != nil {
 				return nil, err
 			}
@@ -147,9 +155,9 @@ func (s *set) add(t timings.Timing, units int, leftOut bool) error {
 	if units == 0 {
 		units = card.Rates.Units
 	}
-	at := slices.IndexFunc(*cases, func(c *gemm) bool { return c.Case == t.Case && c.sizes.Units == cost.Number(units) })
+	at := slices.IndexFunc(*cases, func(c *gemm) bool { return c.Case == t.Case && c.age == s.age && c.sizes.Units == cost.Number(units) })
 	if at < 0 {
-		at, *cases = len(*cases), append(*cases, &gemm{Case: t.Case, rates: card.Rates, sizes: sizesOf(v.kernel, t.Case, units)})
+		at, *cases = len(*cases), append(*cases, &gemm{Case: t.Case, age: s.age, rates: card.Rates, sizes: sizesOf(v.kernel, t.Case, units)})
 	}
 	(*cases)[at].timings = append((*cases)[at].timings, timing{t.Schedule, &v.workload, t.Micros})
 	return nil

@@ -2,7 +2,7 @@
 //
 //	go run ./bench/fit -amd asm_timings.csv.gz -o internal/cost/fitted.go bench/timings/*.csv.gz
 //
-// The files are bench/measure's, from an H100. Those after -judge are only judged.
+// The files are bench/measure's, from an H100, the oldest first. Those after -judge are only judged.
 package main
 
 import (
@@ -47,6 +47,7 @@ func run() error {
 		fitted[s.target] = s.fit()
 		fmt.Println(s.target)
 		report("fitted to", s.fitted, fitted[s.target])
+		s.leftOut = slices.DeleteFunc(s.leftOut, func(c *gemm) bool { return c.age > 0 })
 		report("left out ", s.leftOut, fitted[s.target])
 		report("shipped  ", s.leftOut, cost.For(s.target))
 		report("unfitted ", s.leftOut, &cost.Nominal)
@@ -63,15 +64,18 @@ func write(fitted map[string]*cost.Constants) error {
 	for _, name := range slices.Sorted(maps.Keys(fitted)) {
 		fmt.Fprintf(&text, "%q: {\n", name)
 		for _, field := range fieldsOf(fitted[name]) {
-			switch mix, part, isMixed := strings.Cut(field.name, "."); {
+			mix, part, isMixed := strings.Cut(field.name, ".")
+			switch {
 			case !isMixed:
 				fmt.Fprintf(&text, "%s: %.4g,\n", field.name, *field.value)
 			case part == "Unit":
-				fmt.Fprintf(&text, "%s: Mix{%s: %.4g", mix, part, *field.value)
-			case part == "Matrix":
-				fmt.Fprintf(&text, ", %s: %.4g},\n", part, *field.value)
-			default:
-				fmt.Fprintf(&text, ", %s: %.4g", part, *field.value)
+				fmt.Fprintf(&text, "%s: Mix{", mix)
+			}
+			if isMixed && *field.value != 0 {
+				fmt.Fprintf(&text, "%s: %.4g, ", part, *field.value)
+			}
+			if isMixed && part == "Matrix" {
+				text.WriteString("},\n")
 			}
 		}
 		text.WriteString("},\n")

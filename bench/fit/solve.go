@@ -34,6 +34,7 @@ func fieldsOf(k *cost.Constants) (fields []field) {
 }
 
 // fit minimises the squares of the residuals over the logarithms of the constants, which are each drawn towards their nominal value.
+// After those comes each file's lag: the microseconds that all its launches take more, as other code or another card would make them.
 func (s *set) fit() *cost.Constants {
 	constantsAt := func(x []float64) *cost.Constants {
 		k := s.start
@@ -48,13 +49,14 @@ func (s *set) fit() *cost.Constants {
 	residuals := func(x []float64) (list []float64) {
 		k := constantsAt(x)
 		for _, c := range s.fitted {
-			list = append(list, c.residuals(k, s.absolute)...)
+			list = append(list, c.residuals(k, s.absolute, x[len(x)-1-c.age]-x[len(x)-1])...)
 		}
 		floats.Scale(1/math.Sqrt(float64(len(s.fitted))), list)
 		return append(list, floats.ScaleTo(make([]float64, len(x)), math.Sqrt(s.pull), x)...)
 	}
 	var best []float64
 	for _, x := range s.starts() {
+		x = append(x, make([]float64, 1+slices.MaxFunc(s.fitted, func(a, b *gemm) int { return a.age - b.age }).age)...)
 		if x = leastSquares(residuals, x); best == nil || floats.Norm(residuals(x), 2) < floats.Norm(residuals(best), 2) {
 			best = x
 		}
@@ -90,7 +92,7 @@ func leastSquares(residuals func(x []float64) []float64, x []float64) []float64 
 	r := residuals(x)
 	jacobian := mat.NewDense(len(r), len(x), nil)
 	for _, width := range slices.Repeat([]float64{0.2, -0.1, 0.05, -0.03, 0.01}, 6) {
-		fd.Jacobian(jacobian, func(into, x []float64) { copy(into, residuals(x)) }, x, &fd.JacobianSettings{Step: width, OriginValue: r})
+		fd.Jacobian(jacobian, func(into, x []float64) { copy(into, residuals(x)) }, x, &fd.JacobianSettings{Step: width, OriginValue: r, Concurrent: true})
 		var normal mat.Dense
 		var slope, step mat.VecDense
 		normal.Mul(jacobian.T(), jacobian)
@@ -114,10 +116,14 @@ func leastSquares(residuals func(x []float64) []float64, x []float64) []float64 
 // Launches of more microseconds and rows than these count double: their schedules lie closer together, and their times repeat better.
 const longLaunch, manyRows = 50, 400
 
+// earlierFiles is a factor on the errors of all files but the last, which says most about the code as it is.
+const earlierFiles = 0.6
+
 // residuals weigh most the errors that would change a choice: those between the schedules that are, or seem, near the best.
 // The error that all of a case's schedules share comes last, and counts only so much.
-func (c *gemm) residuals(k *cost.Constants, absolute float64) []float64 {
+func (c *gemm) residuals(k *cost.Constants, absolute, lag float64) []float64 {
 	estimates, fastest := c.estimates(k), c.fastest()
+	floats.AddConst(lag, estimates)
 	least := slices.Min(estimates)
 	errors, weights := make([]float64, len(estimates)), make([]float64, len(estimates))
 	for i, t := range c.timings {
@@ -132,6 +138,9 @@ func (c *gemm) residuals(k *cost.Constants, absolute float64) []float64 {
 	errors = append(errors, math.Sqrt(absolute)*robust(shared))
 	if fastest > longLaunch && c.M > manyRows {
 		floats.Scale(2, errors)
+	}
+	if c.age > 0 {
+		floats.Scale(earlierFiles, errors)
 	}
 	return errors
 }

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -79,7 +80,9 @@ func readSuite(path string) (trials []*trial, err error) {
 	rows, err := timings.Table(path)
 	for _, row := range rows {
 		t := &trial{Case: timings.Case{Op: row["op"], Type: strings.Replace(row["a"], "e4m3", "f8", 1)}}
-		if _, err := fmt.Sscanf(row["shape"], "%dx%dx%d", &t.M, &t.N, &t.K); err != nil {
+		_, shapeErr := fmt.Sscanf(row["shape"], "%dx%dx%d", &t.M, &t.N, &t.K)
+		_, opErr := t.Call()
+		if err := cmp.Or(opErr, shapeErr); err != nil {
 			return nil, fmt.Errorf("%s: case %s: %w", path, row["id"], err)
 		}
 		for set := range strings.SplitSeq(*variations, ";") {

@@ -30,15 +30,17 @@ type Constants struct {
 	StoreBeside                     float64 // the part of all that which counts where other workgroups share the unit
 	LastStore                       float64 // the part of that which ends a launch with nothing beside it
 
-	// A launch takes the longest of three mixtures of its times.
-	UnitBound, MemoryBound, PowerBound Mix
-	Imbalance                          float64 // the part of the memory's time that grows as units idle
-	RowTraffic                         float64 // a factor on the cache's time for the rows, which unlike the weights are mostly there already
-	BytePower, IntegerPower            float64 // of the matrix cores, beside that with wide floats
-	SharedPower, VectorPower           float64 // of a cycle of LDS and of the vector units, likewise
-	RereadPower                        float64 // more for each cycle in which wgmma reads first operands
-	TrafficPower                       float64 // of a cycle of the path from the cache
-	AbsentRows                         float64 // the part of its power that a row past the tensor's end draws
+	// A launch takes the longest of these mixtures of its times. In the last, no limit leads, and each slows the others.
+	UnitBound, MemoryBound, PowerBound, LatencyBound, Contended Mix
+	RoundTrip, SharedRoundTrip                                  float64 // of a slot, when the memory is busy; and more if a cluster shares it
+
+	Imbalance                float64 // the part of the memory's time that grows as units idle
+	RowTraffic               float64 // a factor on the cache's time for the rows, which unlike the weights are mostly there already
+	BytePower, IntegerPower  float64 // of the matrix cores, beside that with wide floats
+	SharedPower, VectorPower float64 // of a cycle of LDS and of the vector units, likewise
+	RereadPower              float64 // more for each cycle in which wgmma reads first operands
+	FillPower, TrafficPower  float64 // of a cycle in which tiles arrive, and of one in which the cache sends them
+	AbsentRows               float64 // the part of its power that a row past the tensor's end draws
 
 	// Crowding is the part of a unit's places that fill although other units have room, as they do under dependent launch.
 	Crowding float64
@@ -48,15 +50,15 @@ type Constants struct {
 	ClusterStart, SharedRows  float64 // of a launch in clusters, and more if they share the rows' copies
 	SecondLaunch, LaunchShare float64 // and for each byte of a share
 	ShareTraffic              float64 // a factor on the time that the memory would take for all shares
-	// Combining in a cluster: once, for each workgroup and each byte, and to start a later round of clusters.
-	ClusterMeeting, ClusterSize, ClusterShare, ClusterRound float64
+	// Combining in a cluster: once, for each workgroup, for each byte that one sends and that the first gets, and to start a later round.
+	ClusterMeeting, ClusterSize, ClusterSend, ClusterShare, ClusterRound float64
 	// Combining by the last: for any launch; if a tile is shared, once and for each byte that is written; and for each share that is read.
 	StreamStart, Tally, ShareWrite, ShareLatency, ShareRead float64
 	StreamScaling                                           float64 // how much that slows a loop that adds partial sums up, and so has no registers to spare
 }
 
 // Mix weighs the times of an Estimate.
-type Mix struct{ Unit, Memory, Cache, Matrix float64 }
+type Mix struct{ Unit, Waits, Memory, Cache, Matrix float64 }
 
 func (k *Constants) power(operands OperandKind) float64 {
 	return [...]float64{WideFloats: 1, ByteFloats: k.BytePower, Integers: k.IntegerPower}[operands]

@@ -9,6 +9,7 @@ type Model struct {
 	// An iteration of each loop takes perRound, plus perWorkgroup for each of those that share the unit.
 	perRound, perWorkgroup []float64
 	store, fixed           float64 // what a tile's store costs its unit, and what any launch takes
+	wait                   float64 // an iteration's time, if only the slots' round trips counted
 	slowdown               float64
 }
 
@@ -28,6 +29,7 @@ func (w *Workload) Model(k *Constants) *Model {
 	m.store = w.storeCycles(k)
 	m.fixed = k.Start + k.LastStore*m.store + k.FirstCopy*(main.Bytes[0]+main.Bytes[1])/w.CacheBytes + k.LastIteration*(m.perRound[w.Main]+m.perWorkgroup[w.Main])
 	m.fixed, m.slowdown = m.fixed+k.WaveStart*float64(w.Waves), w.Penalty*k.slowdown(w.Quirks)
+	m.wait = (k.RoundTrip + k.SharedRoundTrip*float64(min(w.Multicast-1, 1))) / max(float64(main.InFlight), leastInFlight)
 	if main.Scaling > 0 {
 		m.fixed += k.ScaleStart
 	}
@@ -54,12 +56,13 @@ type Estimate struct {
 	Tiles      Amount
 	Iterations Amount // of a tile's main loop
 	Rounds     Amount // of tiles, or of pieces of them, on the busiest unit
-	// Unit is the time of the busiest unit. Memory, Cache and Matrix are the whole card's work of those kinds.
-	Unit, Memory, Cache, Matrix Amount
-	Shares                      Amount // that pass through the workspace
-	busiest                     Amount // its iterations of the main loop
-	requests                    Amount // the time in which TMA asks for straddled lines
-	Cycles                      Amount
+	// Unit is the time of the busiest unit, and Waits that of its slots' round trips.
+	Unit, Waits           Amount
+	Memory, Cache, Matrix Amount // the whole card's work of those kinds
+	Shares                Amount // that pass through the workspace
+	busiest               Amount // its iterations of the main loop
+	requests              Amount // the time in which TMA asks for straddled lines
+	Cycles                Amount
 }
 
 // straddledRequests is a factor on the cache's time for such rows, from one H100's time at 4000 × 4104 × 4040.
@@ -89,13 +92,11 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 	var fetched [2]Amount
 	for i := range m.Loops {
 		loop := &m.Loops[i]
-		traffic := 0.0
+		power := loop.Matrix*k.power(m.Operands) + loop.Shared*k.SharedPower + loop.FirstOperands*k.RereadPower + loop.Vector*k.VectorPower
 		for side, bytes := range loop.Bytes {
-			cycles := bytes / m.CacheBytes / m.sharers(side)
-			fetched[side], traffic = fetched[side].plus(iterations[i].Scaled(cycles)), traffic+cycles
+			fetched[side] = fetched[side].plus(iterations[i].Scaled(bytes / m.CacheBytes / m.sharers(side)))
+			power += bytes / m.CacheBytes * (k.FillPower + k.TrafficPower/m.sharers(side))
 		}
-		power := loop.Matrix*k.power(m.Operands) + loop.Shared*k.SharedPower + loop.FirstOperands*k.RereadPower + loop.Vector*k.VectorPower +
-			traffic*k.TrafficPower
 		e.Matrix = e.Matrix.plus(iterations[i].Scaled(power))
 	}
 	onEachUnit := func(perTile Amount) Amount { return perTile.wholeOver(Number(whole)).times(tiles).over(s.Units) }
@@ -117,25 +118,37 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 func (m *Model) Floor(e Estimate, s *Sizes) float64 {
 	perTile := m.store + e.Iterations.number*(m.perRound[m.Main]/float64(m.Resident)+m.perWorkgroup[m.Main])
 	e.Unit, e.Memory, e.Cache = Number(perTile*e.Tiles.number/s.Units.number), s.Bytes.Scaled(1/m.MemoryBytes), e.Cache.Scaled(0.5)
-	e.requests = e.requests.Scaled(0.5)
+	e.Waits, e.requests = Number(m.wait*e.Iterations.number*e.Tiles.number/s.Units.number/float64(m.Resident)), e.requests.Scaled(0.5)
 	return (e.longest(m.k).number + m.k.Start) * m.slowdown
 }
 
-func (e *Estimate) longest(k *Constants) Amount {
-	return e.mix(k.UnitBound).atLeast(e.mix(k.MemoryBound)).atLeast(e.mix(k.PowerBound)).atLeast(e.requests)
+func (e *Estimate) longest(k *Constants) (cycles Amount) {
+	for _, weights := range [...]*Mix{&k.UnitBound, &k.MemoryBound, &k.PowerBound, &k.LatencyBound, &k.Contended} {
+		if *weights != (Mix{}) {
+			cycles = cycles.atLeast(e.mix(weights))
+		}
+	}
+	return cycles.over(Number(whole)).atLeast(e.requests)
 }
 
 // Bound names what takes longest, in an estimate of known sizes.
 func (m *Model) Bound(e Estimate) string {
-	if memory := e.mix(m.k.MemoryBound).number; memory > e.mix(m.k.UnitBound).number && memory > e.mix(m.k.PowerBound).number {
+	memory, latency := e.mix(&m.k.MemoryBound).number, e.mix(&m.k.LatencyBound).number
+	switch unit := max(e.mix(&m.k.UnitBound).number, e.mix(&m.k.PowerBound).number); {
+	case memory > max(unit, latency):
 		return "the memory's bandwidth"
+	case latency > unit:
+		return "the memory's latency"
 	}
 	_, bound := m.Iteration(m.k, &m.Loops[m.Main], m.Resident)
 	return bound
 }
 
-func (e *Estimate) mix(weights Mix) Amount {
-	return e.Unit.Scaled(weights.Unit).plus(e.Memory.Scaled(weights.Memory)).plus(e.Cache.Scaled(weights.Cache)).plus(e.Matrix.Scaled(weights.Matrix))
+// mix is in cycles times whole, which spares a formula a division for each part.
+func (e *Estimate) mix(weights *Mix) Amount {
+	part := func(time Amount, weight float64) Amount { return time.times(Number(whole * weight)) }
+	return part(e.Unit, weights.Unit).plus(part(e.Waits, weights.Waits)).plus(part(e.Memory, weights.Memory)).
+		plus(part(e.Cache, weights.Cache)).plus(part(e.Matrix, weights.Matrix))
 }
 
 // sharers is how many workgroups one copy of an operand serves.
@@ -229,10 +242,11 @@ func (m *Model) inRounds(e *Estimate, s *Sizes, iterations []Amount) (meeting, s
 	e.Rounds = each.ceilOver(Number(m.Resident))
 	iterations[m.Main] = all.ceilOver(ways)
 	e.Unit, e.busiest = m.work(each, e.Rounds, iterations), each.times(iterations[m.Main])
+	e.Waits = e.Rounds.times(iterations[m.Main]).Scaled(m.wait)
 	iterations[m.Main] = all
 	switch {
 	case m.Meeting == InCluster: // no workgroup is persistent
-		perRound := k.ClusterMeeting + k.ClusterShare*m.ShareBytes*float64(m.Ways-1) + k.ClusterSize*float64(m.Ways)
+		perRound := k.ClusterMeeting + m.ShareBytes*(k.ClusterSend+k.ClusterShare*float64(m.Ways-1)) + k.ClusterSize*float64(m.Ways)
 		return e.Rounds.Scaled(perRound + k.ClusterRound).plus(Number(-k.ClusterRound)), Amount{}
 	case m.Ways > 1:
 		return Number(k.SecondLaunch + k.LaunchShare*m.ShareBytes), e.Tiles.times(ways)

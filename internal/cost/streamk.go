@@ -39,7 +39,7 @@ func (m *Model) streamK(e *Estimate, s *Sizes, iterations []Amount) (meeting, sh
 		together = left.times(cut.Runs).ceilOver(places)
 	}
 	e.Unit, e.busiest = e.Unit.plus(m.work(together, last, iterations)), full.times(resident).times(all).plus(together.times(cut.Run))
-	iterations[m.Main] = all
+	e.Waits, iterations[m.Main] = full.times(all).plus(last.times(cut.Run)).Scaled(m.wait), all
 
 	meeting = others.atMost(one).Scaled(k.Tally + k.ShareWrite*m.ShareBytes).plus(others.Scaled(k.ShareRead*m.ShareBytes + k.ShareLatency))
 	return meeting.plus(Number(k.StreamStart + k.ClusterStart*float64(m.Multicast-1))), others.times(left).times(Number(m.Multicast))
