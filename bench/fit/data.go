@@ -62,7 +62,7 @@ func (c *gemm) fastest() float64 {
 
 func readSets() (sets []*set, err error) {
 	if flag.NArg() > 0 {
-		s := &set{target: "sm_90a", start: cost.Nominal, pull: 4e-5, absolute: 0.1, kept: []string{"ThreeUnpack", "TwoSlots"}} // too few long launches have these
+		s := &set{target: "sm_90a", start: cost.Nominal, pull: 5e-6, absolute: 0.1, kept: []string{"ThreeUnpack", "TwoSlots"}} // too few long launches have these
 		// These are 0 for other targets, from where no factor could move them.
 		k := &s.start
 		k.WaveWait, k.WaveStart, k.ScaleStart, k.MeetElement, k.Crowding, k.SharedRows = 20, 20, 500, 0.3, 0.5, 300

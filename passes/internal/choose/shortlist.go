@@ -79,7 +79,8 @@ func (s *search) complete(c *candidate) *rejection {
 	return refused
 }
 
-// bestOfEachTile keeps those that are best with one tile for each unit, with a quarter of its loop, and with many tiles.
+// bestOfEachTile keeps those that are best with many tiles, and with one for each unit: alone, beside a busy memory,
+// and with a quarter of its loop.
 func (s *search) bestOfEachTile(candidates []*candidate) []*candidate {
 	type kind struct {
 		rows, columns, others int
@@ -87,7 +88,7 @@ func (s *search) bestOfEachTile(candidates []*candidate) []*candidate {
 	}
 	type timed struct {
 		*candidate
-		cycles [3]float64
+		cycles [4]float64
 	}
 	kinds, most := map[kind][]timed{}, 1
 	if s.planner.exploring {
@@ -110,8 +111,9 @@ func (s *search) bestOfEachTile(candidates []*candidate) []*candidate {
 	return slices.DeleteFunc(slices.Clone(candidates), func(c *candidate) bool { return !kept[c] })
 }
 
-func (s *search) trialCycles(c *candidate) (cycles [3]float64) {
+func (s *search) trialCycles(c *candidate) (cycles [4]float64) {
 	const manyTiles = 12 // which any number of resident workgroups divides
+	const rowTiles = 3 // that share the weights which a busy memory delivers
 	model, lengths := c.workload.Model(s.constants), slices.Clone(s.usual.Lengths[0])
 	for _, axis := range c.workload.Grid {
 		lengths[axis] = cost.Number(c.workload.Tiles[axis])
@@ -119,7 +121,11 @@ func (s *search) trialCycles(c *candidate) (cycles [3]float64) {
 	sizes := cost.Sizes{Lengths: [][]cost.Amount{lengths}, Groups: manyTiles, Units: cost.Number(1)}
 	cycles[0] = model.Estimate(&sizes).Cycles.Value()
 	sizes.Groups = 1
-	cycles[1] = model.Estimate(&sizes).Cycles.Value()
+	alone := model.Estimate(&sizes)
+	cycles[1] = alone.Cycles.Value()
+	busy := sizes
+	busy.Bytes = cost.Number(alone.Iterations.Value() * c.workload.Loops[c.workload.Main].Bytes[1] * float64(s.target.Rates.Units) / rowTiles)
+	cycles[3] = model.Estimate(&busy).Cycles.Value()
 	if k := c.workload.Loops[c.workload.Main].Nest; s.ways != 1 && len(k) > 0 {
 		lengths[k[0]] = cost.Number(max(1, lengths[k[0]].Value()/4))
 	}
