@@ -62,11 +62,12 @@ func (c *gemm) fastest() float64 {
 
 func readSets() (sets []*set, err error) {
 	if flag.NArg() > 0 {
-		s := &set{target: "sm_90a", start: cost.Nominal, pull: 5e-6, absolute: 0.1, kept: []string{"ThreeUnpack", "TwoSlots"}} // too few long launches have these
+		s := &set{target: "sm_90a", start: cost.Nominal, pull: 5e-6, absolute: 0.1, kept: []string{"ThreeUnpack", "TwoSlots", "Box"}} // too few long launches have these
 		// These are 0 for other targets, from where no factor could move them.
 		k := &s.start
 		k.WaveWait, k.WaveStart, k.ScaleStart, k.MeetElement, k.Crowding, k.SharedRows = 20, 20, 500, 0.3, 0.5, 300
 		k.RereadPower, k.FillPower, k.TrafficPower, k.RoundTrip, k.SharedRoundTrip, k.ClusterSend = 0.05, 0.05, 0.1, 800, 200, 0.03
+		k.Box = 29
 		// Each weight that stays 0 makes the formulas shorter.
 		k.UnitBound, k.PowerBound = cost.Mix{Unit: 1, Memory: 0.1, Cache: 0.02}, cost.Mix{Unit: 1, Matrix: 0.4}
 		k.MemoryBound = cost.Mix{Unit: 0.05, Memory: 0.8, Cache: 0.3, Matrix: 0.1}

@@ -10,6 +10,7 @@ type Constants struct {
 	// Where threads load both operands of each product beside a producer: factors on their vector work and on LDS, and each wave's wait for a slot.
 	FedByThreads, SharedByThreads, WaveWait float64
 
+	Box      float64 // for a unit's TMA to start one, however small
 	Barrier  float64 // for each in an iteration
 	Handover float64 // of a ring's slot, to a lone wave
 	Lockstep float64 // of a cluster that shares its slots

@@ -160,6 +160,7 @@ var fitted = map[string]*Constants{
 		StreamScaling:   0.02,
 	},
 	"sm_90a": {
+		Box:             29,
 		Matrix:          0.5112,
 		Vector:          0.5847,
 		Scaling:         0.2102,

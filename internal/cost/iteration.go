@@ -67,8 +67,8 @@ func (w *Workload) Iteration(k *Constants, loop *Loop, together int) (cycles flo
 	if w.Meeting == ByLast && loop.Scaling > 0 {
 		step *= 1 + k.StreamScaling
 	}
-	if loop.Producer > step {
-		step, bound = loop.Producer, "the producer"
+	if producer := max(loop.Producer, k.Box*float64(together*loop.Boxes)); producer > step {
+		step, bound = producer, "the producer"
 	}
 	switch {
 	case loop.Feed == Produced: // whose loads have one iteration to arrive

@@ -93,6 +93,7 @@ type Loop struct {
 	Scaling                float64 // the part of Vector that adds partial sums up
 	FirstOperands          float64 // the part of Shared in which wgmma reads those
 	Producer               float64 // cycles for which one of its waves is busy
+	Boxes                  int     // that TMA copies
 	// Bytes come from the cache: for the operands that have the lead product's rows, and for the others.
 	Bytes [2]float64
 

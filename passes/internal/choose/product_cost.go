@@ -111,6 +111,7 @@ func (s *search) iterationOf(c *candidate, work *loopWork) (t cost.Loop) {
 		issued := float64(s.producerInstructions(c, work))
 		t.Vector, t.Producer = t.Vector+issued*rates.IssueCycles, issued*producerIssue
 	}
+	t.Boxes = s.boxesIn(c, work)
 	perCycle := float64(4 * s.target.Banks.Count)
 	t.Shared, t.FirstOperands = float64(sharedBytes)/perCycle, float64(firstBytes)/perCycle
 	if len(work.products) == 0 {
@@ -156,6 +157,17 @@ func truth(holds bool) int {
 		return 1
 	}
 	return 0
+}
+
+// boxesIn counts those that TMA copies in one iteration. Each is a run of rows of one panel.
+func (s *search) boxesIn(c *candidate, work *loopWork) (count int) {
+	for i := range c.stages {
+		if st := &c.stages[i]; st.copy != nil && st.copy.fill == ir.ByTMA && st.view == nil && s.LoopOf(st.value) == work.loop {
+			rowBytes := s.tile(c, st.copy.axes[0]) * st.value.Type.Bits() / 8
+			count += rowBytes / edit.GCD(rowBytes, ir.LineBytes) * s.tile(c, st.copy.axes[1]) / st.copy.box.Rows
+		}
+	}
+	return count
 }
 
 // producerInstructions counts what each thread of a producer does in one iteration.
