@@ -36,6 +36,7 @@ type Constants struct {
 	RoundTrip, SharedRoundTrip                                  float64 // of a slot, when the memory is busy; and more if a cluster shares it
 
 	Imbalance                float64 // the part of the memory's time that grows as units idle
+	OpenRows                 float64 // and the part by which it grows if a unit streams 256 rows of weights at once, as the square of that count
 	RowTraffic               float64 // a factor on the cache's time for the rows, which unlike the weights are mostly there already
 	BytePower, IntegerPower  float64 // of the matrix cores, beside that with wide floats
 	SharedPower, VectorPower float64 // of a cycle of LDS and of the vector units, likewise

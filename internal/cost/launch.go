@@ -105,7 +105,8 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 		e.requests = onEachUnit(fetched[0].times(rows).plus(fetched[1].times(columns))).Scaled(straddledRequests)
 	}
 	e.Matrix = onEachUnit(e.Matrix.times(rows.Scaled(1 - k.AbsentRows).plus(Number(whole * k.AbsentRows))))
-	e.Memory = s.Bytes.Scaled(1 / m.MemoryBytes)
+	open := float64(m.Tiles[m.Columns]*m.Resident) / 256
+	e.Memory = s.Bytes.Scaled((1 + k.OpenRows*open*open) / m.MemoryBytes)
 	ifAllBusy := e.Memory.times(e.busiest).times(s.Units).over(tiles.times(e.Iterations).atLeast(one))
 	e.Memory = e.Memory.Scaled(1 - k.Imbalance).plus(ifAllBusy.Scaled(k.Imbalance))
 
