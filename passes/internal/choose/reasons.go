@@ -14,7 +14,7 @@ func (s *search) report(v *variant, all []*variant) {
 	e := v.model.Estimate(sizes)
 	s.step.Workload, s.step.Cycles = *v.model.Workload, e.Cycles.Value()
 	// Forms are compared by the nominal constants, since the fitted ones may suit only one of them.
-	s.planner.cycles = v.model.Workload.Model(&cost.Nominal).Estimate(s.usual).Cycles.Value()
+	s.planner.cycles = v.model.Model(&cost.Nominal).Estimate(s.usual).Cycles.Value()
 	list := []string{
 		fmt.Sprintf("%.0f tiles of %d × %d, each of %.0f iterations, go to %.0f compute units in %.0f rounds.",
 			e.Tiles.Value(), v.tiles[0], v.tiles[1], e.Iterations.Value(), sizes.Units.Value(), e.Rounds.Value()),
