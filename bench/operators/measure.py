@@ -7,18 +7,15 @@ import multiprocessing
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from statistics import quantiles
 
 import torch
 import triton
-from triton import cdiv
 
-from ..peers.measure import BURST_SAMPLES, COOL_DOWN_S, ROTATION_BYTES, precompile, tune
-from ..peers.problem import Peer, Tensors
+from ..peers.measure import failed, measure, precompile
+from ..peers.problem import Peer
 from ..peers.replay import Replay
 from ..peers.report import Record
 from .problem import Case, Problem, several
@@ -27,8 +24,9 @@ PEAK_TFLOPS, PEAK_GBPS = 800, 3000  # what the best bf16 product and a large cop
 TOLERANCE = {torch.bfloat16: 8e-3, torch.float8_e4m3fn: 8e-3, torch.float32: 1e-5}  # integers: 0
 
 
-def check(replay: Replay, expected: Tensors, tolerance: float) -> float:
+def check(problem: Problem, peer: Peer, replay: Replay) -> float:
     """The worst relative Frobenius error of a replay into poisoned outputs."""
+    expected = problem.expected if peer.expected is None else peer.expected
     outs = several(replay.outputs[0])
     errors: list[float] = []
     for out in outs:
@@ -37,33 +35,9 @@ def check(replay: Replay, expected: Tensors, tolerance: float) -> float:
     for out, want in zip(outs, several(expected), strict=True):
         want = want.double().flatten()
         errors.append(((out.double().flatten() - want).norm() / want.norm()).item())
-        if not errors[-1] <= max(tolerance, TOLERANCE.get(out.dtype, 0)):
+        if not errors[-1] <= max(problem.tolerance, TOLERANCE.get(out.dtype, 0)):
             raise ValueError(f"wrong result: relative error {errors[-1]:.2e}")
     return max(errors)
-
-
-def measure(problem: Problem, peer: Peer) -> tuple[Record, Replay]:
-    count = max(2, cdiv(ROTATION_BYTES, problem.bytes))
-    sets = [tuple(x.clone() for x in peer.args) for _ in range(count)]
-    run, tuning = peer.run, {}
-    if peer.tiles:
-        times = tune(peer, sets)
-        tile = min(times, key=times.__getitem__)
-        run = partial(run, tile=tile)
-        tuning = {"tile": tile._asdict(), "tuning": [[*t, round(us, 2)] for t, us in times.items()]}
-    replay = Replay(run, sets)
-    expected = problem.expected if peer.expected is None else peer.expected
-    error = check(replay, expected, problem.tolerance)
-    time.sleep(COOL_DOWN_S)
-    low, us, high = quantiles(replay.burst(BURST_SAMPLES))
-    record = {
-        "us": round(us, 2),
-        "tflops": round(problem.flops / us / 1e6, 1),
-        "gbps": round(problem.bytes / us / 1e3),
-        "spread": round((high - low) / us, 4),
-        "error": float(f"{error:.2e}"),
-    }
-    return record | tuning, replay
 
 
 def prepare(case: Case) -> Problem:
@@ -85,10 +59,6 @@ def prepare(case: Case) -> Problem:
     return problem
 
 
-def failed(failure: Exception) -> Record:
-    return {"failure": f"{type(failure).__name__}: {failure}"[:400]}
-
-
 def time_case(case: Case, problem: Problem) -> list[Record]:
     records: list[Record] = []
     exact: list[tuple[Record, Replay]] = []
@@ -96,7 +66,8 @@ def time_case(case: Case, problem: Problem) -> list[Record]:
         record: Record = {"id": case.id, "peer": peer.name, "kind": peer.kind}
         records.append(record)
         try:
-            result, replay = measure(problem, peer)
+            judge = partial(check, problem, peer)
+            result, replay = measure(peer, problem.flops, problem.bytes, judge)
         except Exception as failure:  # noqa: BLE001 - one refusing peer must not end the suite
             record.update(failed(failure))
         else:

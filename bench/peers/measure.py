@@ -1,6 +1,7 @@
 """Tunes, checks and times a case's peers."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import quantiles
@@ -47,8 +48,22 @@ def tune(peer: Peer, sets: list[tuple[Tensor, ...]]) -> dict[Tile | Heuristic, f
     return times
 
 
-def measure(case: Case, problem: Problem, peer: Peer) -> tuple[Record, Replay]:
-    count = max(2, cdiv(ROTATION_BYTES, problem.bytes))
+def check(case: Case, problem: Problem, peer: Peer, replay: Replay) -> float:
+    error = replay.error(problem.expected if peer.expected is None else peer.expected)
+    if not error <= (0 if problem.exact else TOLERANCE[case.out]):
+        raise ValueError(f"wrong result: relative error {error:.2e}")
+    return error
+
+
+def failed(failure: Exception) -> Record:
+    return {"failure": f"{type(failure).__name__}: {failure}"[:400]}
+
+
+def measure(
+    peer: Peer, flops: float, traffic: int, checked_error: Callable[[Replay], float]
+) -> tuple[Record, Replay]:
+    """Times a peer whose calls each do so many FLOPs, and read and write `traffic` bytes."""
+    count = max(2, cdiv(ROTATION_BYTES, traffic))
     sets = [tuple(x.clone() for x in peer.args) for _ in range(count)]
     run, tuning = peer.run, {}
     if peer.tiles:
@@ -57,15 +72,13 @@ def measure(case: Case, problem: Problem, peer: Peer) -> tuple[Record, Replay]:
         run = partial(run, tile=tile)
         tuning = {"tile": tile._asdict(), "tuning": [[*t, round(us, 2)] for t, us in times.items()]}
     replay = Replay(run, sets)
-    error = replay.error(problem.expected if peer.expected is None else peer.expected)
-    if not error <= (0 if problem.exact else TOLERANCE[case.out]):
-        raise ValueError(f"wrong result: relative error {error:.2e}")
+    error = checked_error(replay)
     time.sleep(COOL_DOWN_S)
     low, us, high = quantiles(replay.burst(BURST_SAMPLES))
     record = {
         "us": round(us, 2),
-        "tflops": round(problem.flops / us / 1e6, 1),
-        "gbps": round(problem.bytes / us / 1e3),
+        "tflops": round(flops / us / 1e6, 1),
+        "gbps": round(traffic / us / 1e3),
         "spread": round((high - low) / us, 4),
         "error": float(f"{error:.2e}"),
     }
@@ -84,9 +97,10 @@ def run_case(case: Case, quick: bool, sustained: bool) -> list[Record]:
         record: Record = {"id": case.id, "peer": peer.name, "kind": peer.kind}
         records.append(record)
         try:
-            result, replay = measure(case, problem, peer)
+            judge = partial(check, case, problem, peer)
+            result, replay = measure(peer, problem.flops, problem.bytes, judge)
         except Exception as failure:  # noqa: BLE001 - one refusing peer must not end the suite
-            record["failure"] = f"{type(failure).__name__}: {failure}"[:400]
+            record.update(failed(failure))
         else:
             record.update(result)
             timed.append((record, replay))
