@@ -67,7 +67,7 @@ func readSets() (sets []*set, err error) {
 		k := &s.start
 		k.WaveWait, k.WaveStart, k.ScaleStart, k.MeetElement, k.Crowding, k.SharedRows = 20, 20, 500, 0.3, 0.5, 300
 		k.RereadPower, k.FillPower, k.TrafficPower, k.RoundTrip, k.SharedRoundTrip, k.ClusterSend = 0.05, 0.05, 0.1, 800, 200, 0.03
-		k.Box, k.OpenRows = 29, 0.01
+		k.Box, k.OpenRows, k.StoreRefill, k.BandRows, k.BandColumns, k.BandMatrix = 29, 0.01, 15, 0.9, 0.5, 0.25
 		// Each weight that stays 0 makes the formulas shorter.
 		k.UnitBound, k.PowerBound = cost.Mix{Unit: 1, Memory: 0.1, Cache: 0.02}, cost.Mix{Unit: 1, Matrix: 0.4}
 		k.MemoryBound = cost.Mix{Unit: 0.05, Memory: 0.8, Cache: 0.3, Matrix: 0.1}

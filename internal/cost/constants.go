@@ -28,6 +28,7 @@ type Constants struct {
 	StoreByTMA, StoreBytes, StoreIssue float64
 	// Through TMA also: for each store to LDS and each row of a box, and as a factor on the time of the bytes that wait for a slot.
 	StoreToLDS, StoreRow, StoreWait float64
+	StoreRefill                     float64 // for the square of how often the slots must be filled again: only small pieces, which wait longest, need many
 	StoreBeside                     float64 // the part of all that which counts where other workgroups share the unit
 	LastStore                       float64 // the part of that which ends a launch with nothing beside it
 
@@ -43,6 +44,10 @@ type Constants struct {
 	RereadPower              float64 // more for each cycle in which wgmma reads first operands
 	FillPower, TrafficPower  float64 // of a cycle in which tiles arrive, and of one in which the cache sends them
 	AbsentRows               float64 // the part of its power that a row past the tensor's end draws
+
+	// Where many tiles lie along the rows, small ones are bound by the cache. These are factors on its time for the rows,
+	// on that for the weights, which clusters do not lessen there, and on the matrix cores' time.
+	BandRows, BandColumns, BandMatrix float64
 
 	// Crowding is the part of a unit's places that fill although other units have room, as they do under dependent launch.
 	Crowding float64

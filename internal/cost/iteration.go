@@ -86,7 +86,8 @@ func (w *Workload) storeCycles(k *Constants) float64 {
 	s := &w.Store
 	cycles := s.Bytes/w.CacheBytes*k.StoreBytes + s.Instructions*k.StoreIssue
 	if s.Instructions == 0 {
-		cycles = s.Elements*k.StoreByTMA + s.ToLDS*k.StoreToLDS + s.Rows*k.StoreRow + s.Waiting/w.CacheBytes*k.StoreWait
+		refills := s.Waiting / max(s.Bytes-s.Waiting, 1)
+		cycles = s.Elements*k.StoreByTMA + s.ToLDS*k.StoreToLDS + s.Rows*k.StoreRow + s.Waiting/w.CacheBytes*k.StoreWait + refills*refills*k.StoreRefill
 	}
 	if w.WavesShareLoop {
 		cycles += k.WavesMeet + k.MeetElement*s.Elements

@@ -61,12 +61,15 @@ type Estimate struct {
 	Memory, Cache, Matrix Amount // the whole card's work of those kinds
 	Shares                Amount // that pass through the workspace
 	busiest               Amount // its iterations of the main loop
-	requests              Amount // the time in which TMA asks for straddled lines
+	requests              Amount // the time in which the cache answers them, for straddled lines or tall bands
 	Cycles                Amount
 }
 
 // straddledRequests is a factor on the cache's time for such rows, from one H100's time at 4000 × 4104 × 4040.
 const straddledRequests = 0.85
+
+// tallBand is the number of tiles along the rows from which on Constants.BandRows counts in full.
+const tallBand = 8
 
 // whole stands for 1 in the fractions that formulas hold.
 const whole = 1024
@@ -105,6 +108,11 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 		e.requests = onEachUnit(fetched[0].times(rows).plus(fetched[1].times(columns))).Scaled(straddledRequests)
 	}
 	e.Matrix = onEachUnit(e.Matrix.times(rows.Scaled(1 - k.AbsentRows).plus(Number(whole * k.AbsentRows))))
+	if k.BandRows > 0 {
+		height := m.tilesAlong(s.Lengths[0], m.Rows).atMost(Number(tallBand))
+		traffic := onEachUnit(fetched[0].Scaled(k.BandRows).times(rows).plus(fetched[1].Scaled(k.BandColumns * m.sharers(1)).times(columns)))
+		e.requests = e.requests.atLeast(traffic.times(height).over(Number(tallBand)).plus(e.Matrix.Scaled(k.BandMatrix)))
+	}
 	open := float64(m.Tiles[m.Columns]*m.Resident) / 256
 	e.Memory = s.Bytes.Scaled((1 + k.OpenRows*open*open) / m.MemoryBytes)
 	ifAllBusy := e.Memory.times(e.busiest).times(s.Units).over(tiles.times(e.Iterations).atLeast(one))
