@@ -1,6 +1,7 @@
 package passes_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,6 +32,18 @@ func TestPersistentClustersAllFitAtOnce(t *testing.T) {
 		assert.LessOrEqual(t, int(launched), room, "clusters of %d", size)
 		assert.Greater(t, int(launched), room*9/10, "clusters of %d: the launch takes fewer only to level its rounds", size)
 	}
+}
+
+func TestTheOrderOfGroupsDoesNotChangeTheirTile(t *testing.T) {
+	k, r := request(t, "gemm", "sm_90a", "", "")
+	r.Grouped, r.Launches = true, nil
+	for i := range int64(16) {
+		r.Launches = append(r.Launches, map[string]int64{"M": 256 + 256*i, "N": 128 + 128*i, "K": 128 + 64*i})
+	}
+	rising := mustPlan(t, k, r)
+	slices.Reverse(r.Launches)
+	assert.Equal(t, rising.Name(), mustPlan(t, k, r).Name())
+	assert.GreaterOrEqual(t, rising.Schedule().Block["k"], 64, "rows of less than a cache line are slow")
 }
 
 func BenchmarkPlan(b *testing.B) {

@@ -60,6 +60,13 @@ func TestTheSearchFindsTheTimedTiles(t *testing.T) {
 	}
 }
 
+func TestNarrowTransposesTakeFewerThreads(t *testing.T) {
+	for params, waves := range map[string]int{"T=i8": 4, "T=f16": 4, "T=f32": 0} { // 0 is the usual 8
+		k, r := request(t, "transpose", "sm_90a", params, "N=8 C=7 D=51 H=223 W=225")
+		assert.Equal(t, waves, mustPlan(t, k, r).Schedule().Warps["w"], params)
+	}
+}
+
 func TestLongRowsSpreadOverTheCard(t *testing.T) {
 	for _, name := range target.Names() {
 		for _, rows := range []int64{2, 32, 16384} {

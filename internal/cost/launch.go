@@ -109,7 +109,7 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 	}
 	e.Matrix = onEachUnit(e.Matrix.times(rows.Scaled(1 - k.AbsentRows).plus(Number(whole * k.AbsentRows))))
 	if k.BandRows > 0 {
-		height := m.tilesAlong(s.Lengths[0], m.Rows).atMost(Number(tallBand))
+		height := m.tilesAlong(s.Mean(), m.Rows).atMost(Number(tallBand))
 		traffic := onEachUnit(fetched[0].Scaled(k.BandRows).times(rows).plus(fetched[1].Scaled(k.BandColumns * m.sharers(1)).times(columns)))
 		e.requests = e.requests.atLeast(traffic.times(height).over(Number(tallBand)).plus(e.Matrix.Scaled(k.BandMatrix)))
 	}

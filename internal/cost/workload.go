@@ -124,3 +124,18 @@ type Sizes struct {
 	Bytes   Amount // of all tensors
 	Units   Amount
 }
+
+// Mean returns the lengths of an average group, which the caller must not change.
+func (s *Sizes) Mean() []Amount {
+	if len(s.Lengths) == 1 {
+		return s.Lengths[0]
+	}
+	mean := make([]Amount, len(s.Lengths[0]))
+	for axis := range mean {
+		for _, lengths := range s.Lengths {
+			mean[axis] = mean[axis].plus(lengths[axis])
+		}
+		mean[axis] = mean[axis].ceilOver(Number(len(s.Lengths)))
+	}
+	return mean
+}

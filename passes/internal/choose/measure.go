@@ -5,6 +5,7 @@ import (
 
 	"tilec/internal/cost"
 	"tilec/internal/diag"
+	"tilec/ir"
 	"tilec/passes/internal/edit"
 	"tilec/passes/internal/plan"
 )
@@ -23,6 +24,8 @@ const (
 	inPartsPenalty = 2 // nothing hides the loads of parts
 	// narrowChainPenalty is for chained products without wgmma, which fall up to 9% short of the bandwidth that it reaches.
 	narrowChainPenalty = 1.08
+	// halfLinePenalty is for wgmma's tiles that are less than a cache line deep. An H100 took 9% to 17% more than the estimate.
+	halfLinePenalty = 1.15
 	// A candidate that would spill loses to all that would not. If all would, the least is best.
 	spillPenalty, spillExponent = 4, 8
 )
@@ -108,6 +111,10 @@ func (s *search) penaltyOf(c *candidate) float64 {
 	}
 	if s.target.TMA && s.isChain() && !c.fits[0].MMA.ReadsShared {
 		penalty *= narrowChainPenalty
+	}
+	if m := c.fits[0].MMA; m.ReadsShared && s.planner.sizes.hasWeights && !s.isChain() &&
+		c.tiles[2]*m.A.Type.Bits() < 8*ir.LineBytes && c.tiles[2] < s.lengths[s.lead[2]] {
+		penalty *= halfLinePenalty
 	}
 	if limit := s.registerLimit(c); c.registers > limit {
 		penalty *= min(spillPenalty*math.Pow(float64(c.registers)/float64(limit), spillExponent), 1<<40)

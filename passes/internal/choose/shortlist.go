@@ -114,7 +114,7 @@ func (s *search) bestOfEachTile(candidates []*candidate) []*candidate {
 func (s *search) trialCycles(c *candidate) (cycles [4]float64) {
 	const manyTiles = 12 // which any number of resident workgroups divides
 	const rowTiles = 3   // that share the weights which a busy memory delivers
-	model, lengths := c.workload.Model(s.constants), slices.Clone(s.usual.Lengths[0])
+	model, lengths := c.workload.Model(s.constants), slices.Clone(s.usual.Mean())
 	for _, axis := range c.workload.Grid {
 		lengths[axis] = cost.Number(c.workload.Tiles[axis])
 	}

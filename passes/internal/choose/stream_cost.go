@@ -103,6 +103,8 @@ type estimator struct {
 	launches []demand
 	largest  int     // tile
 	exchange float64 // bytes of LDS
+	// transposesNarrow says that a tile passes through LDS in pieces of less than a register.
+	transposesNarrow bool
 }
 
 // regionLoads is how often a region runs, and what it keeps in registers.
@@ -260,6 +262,7 @@ func (e *estimator) addTransfer(t *transfer) {
 	if readsRuns && fastest != t.run[0] && slices.Contains(shape.axes, fastest) {
 		// A load that is contiguous along another axis than its user's threads is transposed through LDS.
 		instructions *= 2
+		e.transposesNarrow = e.transposesNarrow || t.bytes*float64(t.width) < 4
 		d.waits += barrierLatency * loads.iterations
 		e.exchange = max(e.exchange, float64(e.elements(shape.axes))*max(t.bytes, 1))
 	}
@@ -417,7 +420,12 @@ func (e *estimator) launchTime(d demand, workgroups float64) (cycles float64, bo
 // penalties is the factor by which a candidate is less attractive than its time says.
 func (e *estimator) penalties() float64 {
 	doublings := func(x, usual int) float64 { return math.Abs(math.Log2(float64(x) / float64(usual))) }
-	factor := 1 + unusualPenalty*(doublings(e.threads, usualThreads)+doublings(e.largest, e.threads*e.usualPerThread))
+	threads, perThread := usualThreads, e.usualPerThread
+	// Instructions bound such a kernel, so it pays to set fewer threads up, unless the assembler would spill their longer shares.
+	if e.transposesNarrow && !e.target.KeepsOrder {
+		threads, perThread = threads/2, 2*perThread
+	}
+	factor := 1 + unusualPenalty*(doublings(e.threads, threads)+doublings(e.largest, e.threads*perThread))
 	factor += unrollPenalty * float64(max(0, e.prefetch-2))
 	over := func(x, limit int) float64 { return max(1, float64(x)/float64(limit)) }
 	share := e.target.UnitRegisters / e.threads
