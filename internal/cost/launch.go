@@ -61,7 +61,7 @@ type Estimate struct {
 	Memory, Cache, Matrix Amount // the whole card's work of those kinds
 	Shares                Amount // that pass through the workspace
 	busiest               Amount // its iterations of the main loop
-	requests              Amount // the time in which the cache answers them, for straddled lines or tall bands
+	requests              Amount // the least time that the cache needs for straddled lines, or for a tall band's tiles
 	Cycles                Amount
 }
 
@@ -103,15 +103,18 @@ func (m *Model) Estimate(s *Sizes) (e Estimate) {
 		e.Matrix = e.Matrix.plus(iterations[i].Scaled(power))
 	}
 	onEachUnit := func(perTile Amount) Amount { return perTile.wholeOver(Number(whole)).times(tiles).over(s.Units) }
-	e.Cache = onEachUnit(fetched[0].Scaled(k.RowTraffic).times(rows).plus(fetched[1].times(columns)))
+	traffic := func(ofRows, ofColumns float64) Amount {
+		return onEachUnit(fetched[0].Scaled(ofRows).times(rows).plus(fetched[1].Scaled(ofColumns).times(columns)))
+	}
+	e.Cache = traffic(k.RowTraffic, 1)
 	if m.Straddles {
-		e.requests = onEachUnit(fetched[0].times(rows).plus(fetched[1].times(columns))).Scaled(straddledRequests)
+		e.requests = traffic(1, 1).Scaled(straddledRequests)
 	}
 	e.Matrix = onEachUnit(e.Matrix.times(rows.Scaled(1 - k.AbsentRows).plus(Number(whole * k.AbsentRows))))
 	if k.BandRows > 0 {
 		height := m.tilesAlong(s.Mean(), m.Rows).atMost(Number(tallBand))
-		traffic := onEachUnit(fetched[0].Scaled(k.BandRows).times(rows).plus(fetched[1].Scaled(k.BandColumns * m.sharers(1)).times(columns)))
-		e.requests = e.requests.atLeast(traffic.times(height).over(Number(tallBand)).plus(e.Matrix.Scaled(k.BandMatrix)))
+		band := traffic(k.BandRows, k.BandColumns*m.sharers(1)).times(height).over(Number(tallBand))
+		e.requests = e.requests.atLeast(band.plus(e.Matrix.Scaled(k.BandMatrix)))
 	}
 	open := float64(m.Tiles[m.Columns]*m.Resident) / 256
 	e.Memory = s.Bytes.Scaled((1 + k.OpenRows*open*open) / m.MemoryBytes)
